@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/program.h"
+#include "lanewise/schedule.h"
+#include "runtime/capabilities.h"
+
+namespace lanewise::tile {
+
+struct Lowered {
+  /// In the logical form: simplified, with unrolled loops expanded, within the target's thread and
+  /// binding counts. A global buffer names `ir::storage_of` its tensor.
+  ir::Program program;
+  /// The tile program that it came from, as text.
+  std::string tiles;
+};
+
+/// Completes the schedule with defaults and distributes it to threads. `arguments` are the tensors
+/// that the caller passes; any other that reaches global memory is a workspace.
+Lowered lower(const Schedule& schedule, const std::vector<Tensor>& arguments,
+              const runtime::Capabilities& target);
+
+}  // namespace lanewise::tile
