@@ -28,6 +28,8 @@ struct BufferNode {
   /// Whose storage a global buffer is: an argument's, or else a workspace's. For the other spaces
   /// it is the stage that is held, if any, and serves messages.
   Tensor tensor;
+  /// Set by `legalize_storage` on every buffer that it leaves: its addresses have the legal form.
+  bool legal = false;
 };
 using Buffer = std::shared_ptr<const BufferNode>;
 
