@@ -1,0 +1,24 @@
+# One GoogleTest executable, test_<folder>, for each tests/cpp/<folder>; `cpp_tests` builds all.
+
+find_package(GTest REQUIRED)
+add_custom_target(cpp_tests)
+
+file(GLOB_RECURSE test_files CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/tests/cpp"
+     tests/cpp/*_test.cc)
+list(TRANSFORM test_files REPLACE "/.*" "" OUTPUT_VARIABLE test_folders)
+list(REMOVE_DUPLICATES test_folders)
+
+foreach(folder IN LISTS test_folders)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS tests/cpp/${folder}/*.cc)
+  add_executable(test_${folder} ${sources})
+  target_include_directories(test_${folder} PRIVATE tests/cpp)
+  # The runtime's tests link to nothing else, which proves that it stands alone.
+  if(folder STREQUAL "runtime")
+    set(library lanewise::runtime)
+  else()
+    set(library lanewise::lanewise)
+  endif()
+  target_link_libraries(test_${folder} PRIVATE ${library} lanewise_internal GTest::gmock_main)
+  add_test(NAME ${folder} COMMAND test_${folder} --gtest_brief=1)
+  add_dependencies(cpp_tests test_${folder})
+endforeach()
