@@ -1,0 +1,81 @@
+"""The `target` fixture, which runs a kernel test on every way of running.
+
+    def test_negation(target):
+        kernel = target.build(Y, [X, Y])
+        assert (kernel(x) == -x).all()
+
+See support/targets.py for what `target` offers and what it checks besides.
+"""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+from support.code_checks import TOOLS, CodeChecks
+from support.targets import GPU_TARGETS, SOFTWARE_TARGETS, Target
+
+VALIDATION_MESSAGE = re.compile(r"^Validation (Error|Warning).*", re.MULTILINE)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run on real GPUs, and run tests/gpu")
+    parser.addoption(
+        "--without",
+        action="append",
+        default=[],
+        choices=[*TOOLS, "vulkan", "webgpu"],
+        help="leave out what needs this; anything else that is missing fails its tests",
+    )
+
+
+def left_out(config):
+    return set(config.getoption("without")) | set(TOOLS if config.getoption("gpu") else ())
+
+
+def pytest_configure(config):
+    if "validation-layer" not in left_out(config):
+        os.environ["VK_INSTANCE_LAYERS"] = "VK_LAYER_KHRONOS_validation"
+        os.environ["VK_KHRONOS_VALIDATION_DUPLICATE_MESSAGE_LIMIT"] = "1000000"
+
+
+def pytest_ignore_collect(collection_path, config):
+    if collection_path == Path(__file__).parent / "gpu" and not config.getoption("gpu"):
+        return True
+    return None
+
+
+def pytest_generate_tests(metafunc):
+    """Give `target` every way of running, unless the test parametrizes that name itself."""
+    own = [mark.args[0] for mark in metafunc.definition.iter_markers("parametrize")]
+    if "target" not in metafunc.fixturenames or "target" in re.findall(r"\w+", str(own)):
+        return
+    names = GPU_TARGETS if metafunc.config.getoption("gpu") else SOFTWARE_TARGETS
+    missing = left_out(metafunc.config)
+    names = [name for name in names if name.partition(":")[0] not in missing]
+    metafunc.parametrize("target", names, indirect=True)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Fail a test during which Vulkan's validation layer, which writes to stdout, complained."""
+    report = yield
+    output = "".join(text for title, text in report.sections if title.endswith(report.when))
+    message = VALIDATION_MESSAGE.search(output)
+    if report.passed and message:
+        report.outcome = "failed"
+        report.longrepr = f"{item.name}: {message.group()}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def code_checks(pytestconfig):
+    checks = CodeChecks(left_out(pytestconfig))
+    yield checks
+    checks.close()
+
+
+@pytest.fixture
+def target(request, code_checks):
+    yield Target(request.param, code_checks, on_gpu=request.config.getoption("gpu"))
+    code_checks.flush()
