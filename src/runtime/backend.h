@@ -1,0 +1,109 @@
+// What each API implements. Every function may be called from any thread, and reports failure by
+// a DeviceError that leaves the device usable. Commands take effect in the order of the calls.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lanewise/device.h"
+#include "runtime/capabilities.h"
+#include "runtime/plan.h"
+
+namespace lanewise::runtime {
+
+/// Memory on a device. It may be dropped while commands that use it are queued.
+class Buffer {
+ public:
+  Buffer(std::size_t bytes, std::uintptr_t address) : bytes_(bytes), address_(address) {}
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  virtual ~Buffer() = default;
+
+  /// Without padding.
+  std::size_t bytes() const { return bytes_; }
+  /// 0 where the API has no pointers.
+  std::uintptr_t address() const { return address_; }
+
+ private:
+  std::size_t bytes_;
+  std::uintptr_t address_;
+};
+
+/// One launch, with everything evaluated.
+struct Dispatch {
+  std::size_t variant = 0;
+  std::size_t launch = 0;
+  std::array<std::uint32_t, 3> grid{};  ///< Not empty, and within the device's limits.
+  std::vector<Buffer*> buffers;         ///< One for each binding, aligned as it asks.
+  std::vector<std::uint32_t> words;
+};
+
+/// A plan's code on a device. It may be dropped while its launches are queued.
+class Program {
+ public:
+  virtual ~Program() = default;
+  virtual void dispatch(const Dispatch& dispatch, Stream stream) = 0;
+};
+
+enum class Lifetime : std::uint8_t {
+  Array,    ///< Any stream may use it, for any time.
+  Scratch,  ///< It is used on one stream and dropped within the call that allocated it.
+};
+
+/// An open device.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual const Capabilities& capabilities() const = 0;
+  /// Whether one launch may bind a buffer that it writes a second time.
+  virtual bool binds_aliases() const { return true; }
+
+  /// The contents, padding included, are undefined.
+  virtual std::shared_ptr<Buffer> allocate(std::size_t bytes, Lifetime lifetime, Stream stream) = 0;
+  /// Zeroes from `offset`, a multiple of 4, to the end of the padding.
+  virtual void zero(Buffer& buffer, std::size_t offset, Stream stream) = 0;
+  /// Between distinct buffers of one size.
+  virtual void copy(Buffer& from, Buffer& to, Stream stream) = 0;
+  /// Both move all of a buffer that is not empty, and are done with `bytes` when they return.
+  virtual void upload(Buffer& buffer, std::span<const std::byte> bytes, Stream stream) = 0;
+  virtual void download(Buffer& buffer, std::span<std::byte> bytes) = 0;
+  /// Makes `stream` wait for the commands that use `buffer`.
+  virtual void share(Buffer& /*buffer*/, Stream /*stream*/) {}
+
+  /// `plan` outlives the result.
+  virtual std::unique_ptr<Program> load(const Plan& plan) = 0;
+  virtual void synchronize() = 0;
+};
+
+/// Better devices come first.
+enum class DeviceClass : std::uint8_t { Discrete, Integrated, Other, Software };
+
+/// A device as its driver lists it.
+struct Listing {
+  std::string name;
+  DeviceClass device_class = DeviceClass::Other;
+  std::function<std::unique_ptr<Backend>()> open;
+};
+
+/// Each loads its driver, and gives at least one device or throws a DeviceError that says what to
+/// install.
+std::vector<Listing> list_cuda();
+std::vector<Listing> list_vulkan();
+std::vector<Listing> list_webgpu();
+std::vector<Listing> list_host();
+
+/// Whether the process is ending, or is a fork of the one that opened the devices. Drivers may be
+/// gone by then, so destructors leave their handles alone.
+bool drivers_are_gone();
+
+/// `bytes` with the padding that `capabilities` promises.
+std::size_t padded_size(std::size_t bytes, const Capabilities& capabilities);
+
+}  // namespace lanewise::runtime
