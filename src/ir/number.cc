@@ -58,13 +58,14 @@ double scale(double value, int exponent) {
 /// The code nearest to a finite `magnitude`, as if the exponent field had no upper end.
 std::uint64_t round_magnitude(const FloatFormat& format, double magnitude) {
   if (magnitude == 0) return 0;
-  const int lowest = 1 - format.bias;
+  const int lowest = (format.mantissa_bits > 0 ? 1 : 0) - format.bias;
   const int exponent = std::max(std::ilogb(magnitude), lowest);
-  // A tie goes to an even number of steps. With no mantissa that is upward, except between the two
-  // lowest codes, where the count is 0 or 1: ml_dtypes rounds float8_e8m0fnu in the same way.
-  const double steps = std::nearbyint(scale(magnitude, format.mantissa_bits - exponent));
-  return (static_cast<std::uint64_t>(exponent - lowest) << format.mantissa_bits) +
-         static_cast<std::uint64_t>(steps);
+  // A tie goes to an even number of steps, which is upward when there is no mantissa.
+  const auto steps =
+      static_cast<std::uint64_t>(std::nearbyint(scale(magnitude, format.mantissa_bits - exponent)));
+  const auto binades = static_cast<std::uint64_t>(exponent - lowest);
+  if (format.mantissa_bits == 0) return binades + (steps == 2 ? 1 : 0);
+  return (binades << format.mantissa_bits) + steps;
 }
 
 }  // namespace
