@@ -22,11 +22,13 @@ enum class Specials : std::uint8_t {
 struct FloatFormat {
   std::string name;
   int exponent_bits = 0;
-  int mantissa_bits =
-      0;  ///< With none, the format holds powers of two only: no zero, no subnormals.
+  /// With none, the format holds powers of two only: no zero, no subnormals.
+  int mantissa_bits = 0;
   int bias = 0;
   Specials specials = Specials::Ieee;
   bool is_signed = true;
+
+  bool operator==(const FloatFormat&) const = default;
 };
 
 /// An element type and a lane count, such as `int8` or `float8_e4m3fnx16`.
@@ -60,7 +62,8 @@ class DType {
   int lanes_;
 };
 
-/// Registers a float format of at most 16 bits. Its name then works wherever a type's name does.
+/// Registers a float format of at most 16 bits, whose values all fit `float32`. Its name then works
+/// wherever a type's name does. A code is stored in the low bits of 2, 4, 8 or 16.
 DType declare_float(const FloatFormat& format);
 
 }  // namespace lanewise

@@ -54,7 +54,12 @@ struct TensorNode {
   /// A vector type adds one innermost axis in memory.
   DType type;
   std::variant<Placeholder, Compute, Update, Extern> definition;
+  /// The number of stages on the longest path to an input. `make_tensor` sets it.
+  int depth = 0;
 };
+
+inline constexpr int kMaxRank = 16;
+inline constexpr int kMaxStageDepth = 2000;
 
 Tensor make_tensor(TensorNode node);
 

@@ -100,7 +100,14 @@ struct Node {
   std::shared_ptr<const Function> function;
   /// From structure and names alone, so it is the same in every run.
   std::uint64_t hash = 0;
+  /// The number of nodes on the longest path to a leaf.
+  int depth = 1;
 };
+
+/// Passes recurse over operands, so depth is limited. The room above what users may write is for
+/// inlining and legalization.
+inline constexpr int kMaxWrittenDepth = 2000;
+inline constexpr int kMaxDepth = 2 * kMaxWrittenDepth;
 
 std::string_view name_of(Op op);
 /// Whether lane i of the result depends on lane i of each operand alone.
