@@ -9,6 +9,8 @@ option(LANEWISE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanit
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
+# -O3 takes longer to build, and a compiler has few loops for it to work on.
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -17,6 +19,10 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# A compiler cache does better without precompiled headers.
+if(CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
+endif()
 
 # The interpreter defines the results, so the host compiler must not fuse its arithmetic.
 add_compile_options(-Wall -Wextra -ffp-contract=off)
@@ -39,12 +45,7 @@ include(cmake/Headers.cmake)
 
 file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS src/runtime/*.cc)
 file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS src/*.cc)
-if(runtime_sources)
-  list(REMOVE_ITEM compiler_sources ${runtime_sources})
-endif()
-if(NOT compiler_sources)
-  set(compiler_sources cmake/fmt.cc)
-endif()
+list(REMOVE_ITEM compiler_sources ${runtime_sources})
 
 # Drivers are opened at run time, so nothing here links to one.
 add_library(lanewise_runtime STATIC cmake/fmt.cc ${runtime_sources})
@@ -56,6 +57,12 @@ target_link_libraries(lanewise_runtime PRIVATE lanewise_internal Threads::Thread
 add_library(lanewise STATIC ${compiler_sources})
 add_library(lanewise::lanewise ALIAS lanewise)
 target_link_libraries(lanewise PUBLIC lanewise::runtime PRIVATE lanewise_internal)
+
+set(common_headers <algorithm> <functional> <map> <memory> <optional> <set> <span> <string>
+                   <unordered_map> <unordered_set> <variant> <vector> <fmt/format.h> <fmt/ranges.h>)
+target_precompile_headers(lanewise_runtime PRIVATE ${common_headers})
+target_precompile_headers(lanewise PRIVATE ${common_headers})
+set_source_files_properties(cmake/fmt.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 if(LANEWISE_PYTHON)
   include(cmake/PythonModule.cmake)

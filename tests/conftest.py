@@ -27,6 +27,12 @@ def pytest_addoption(parser):
         choices=[*TOOLS, "vulkan", "webgpu"],
         help="leave out what needs this; anything else that is missing fails its tests",
     )
+    parser.addoption(
+        "--target",
+        action="append",
+        default=[],
+        help="run only the tests that take the `target` fixture, and only on this one",
+    )
 
 
 def left_out(config):
@@ -34,6 +40,7 @@ def left_out(config):
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "needs(*names): leave this test out with any of these")
     if "validation-layer" not in left_out(config):
         os.environ["VK_INSTANCE_LAYERS"] = "VK_LAYER_KHRONOS_validation"
         os.environ["VK_KHRONOS_VALIDATION_DUPLICATE_MESSAGE_LIMIT"] = "1000000"
@@ -54,6 +61,19 @@ def pytest_generate_tests(metafunc):
     missing = left_out(metafunc.config)
     names = [name for name in names if name.partition(":")[0] not in missing]
     metafunc.parametrize("target", names, indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    missing, chosen = left_out(config), config.getoption("target")
+
+    def is_wanted(item):
+        if any(missing.intersection(mark.args) for mark in item.iter_markers("needs")):
+            return False
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        return not chosen or parameters.get("target") in chosen
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from support.tint import Chromium, Dawn
 
-TOOLS = ["spirv-val", "validation-layer", "chromium", "dawn"]
+TOOLS = ["spirv-val", "validation-layer", "chromium", "dawn", "nvcc"]
 
 
 class CodeChecks:
