@@ -7,6 +7,7 @@
 
 #include "ir/node.h"
 #include "ir/number.h"
+#include "ir/print.h"
 #include "ir/rewrite.h"
 #include "lanewise/error.h"
 
@@ -115,6 +116,25 @@ void check_lanes(DType type) {
     throw DefinitionError(fmt::format("A value of {} lanes of {}: use 1 to {} lanes.", type.lanes(),
                                       type.element().name(), ir::kMaxLanes));
   }
+}
+
+void check_limits(const Expr& node, std::string_view name) {
+  check_lanes(node->type);
+  if (node->depth > ir::kMaxWrittenDepth) {
+    throw DefinitionError(
+        fmt::format("An expression in {} nests more than {} operations deep. Use a reduction or a "
+                    "loop in place of a long chain, or split it among stages.",
+                    name, ir::kMaxWrittenDepth));
+  }
+}
+
+Expr stored_value(const Operand& value, DType type, std::string_view name) {
+  Expr stored = widen(typed(value, type), type.lanes());
+  if (stored->type.element() != type.element() || (type.is_vector() && stored->type != type)) {
+    throw DefinitionError(fmt::format("{} holds {}, but {} is {}. Convert it with astype.", name,
+                                      type.name(), ir::print_briefly(stored), stored->type.name()));
+  }
+  return stored;
 }
 
 }  // namespace define

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <span>
+#include <string_view>
 #include <vector>
 
-#include "lanewise/expr.h"
+#include "ir/node.h"
 
 namespace lanewise::define {
 
@@ -20,5 +21,15 @@ Expr widen(const Expr& value, int lanes);
 
 /// Throws unless users may write a type of this many lanes.
 void check_lanes(DType type);
+
+/// Throws if this node of what a user wrote for `name` is too deep or has too many lanes.
+void check_limits(const Expr& node, std::string_view name);
+
+/// `value` as what is stored in `name`, which holds the element type of `type`.
+Expr stored_value(const Operand& value, DType type, std::string_view name);
+
+inline bool has_role(const Expr& expr, ir::Role role) {
+  return expr.defined() && expr->op == ir::Op::Var && expr->variable->role == role;
+}
 
 }  // namespace lanewise::define

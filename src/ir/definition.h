@@ -60,6 +60,10 @@ struct TensorNode {
 
 inline constexpr int kMaxRank = 16;
 inline constexpr int kMaxStageDepth = 2000;
+/// The terms of one extent, with its shared parts written out.
+inline constexpr int kMaxExtentSize = 256;
+/// Leaves room for an offset in bits within the index type.
+inline constexpr int kMaxElementsLog2 = 54;
 
 Tensor make_tensor(TensorNode node);
 
