@@ -1,0 +1,39 @@
+// What a kernel does with each of its buffers, which decides how the buffer is declared.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "ir/program.h"
+
+namespace lanewise::emit {
+
+struct BufferUse {
+  ir::Buffer buffer;
+  /// The types of its accesses, in order of appearance; its own type if there is no access.
+  std::vector<DType> types;
+  bool written = false;
+  bool atomic = false;
+  /// A call may pass the same memory for this buffer and another, one of which is written.
+  bool may_overlap = false;
+
+  /// Whether nothing changes the buffer while the kernel runs.
+  bool is_constant() const { return !written && !may_overlap; }
+};
+
+/// One for each of the kernel's buffers, in order.
+std::vector<BufferUse> buffer_uses(const ir::Kernel& kernel);
+
+/// Whether the buffer is declared as a plain variable, and not as an array.
+inline bool is_plain_variable(const ir::BufferNode& buffer) {
+  return buffer.space == ir::Space::Local && buffer.size == 1;
+}
+
+/// Every shared buffer starts at a multiple of this many bytes.
+inline constexpr std::int64_t kSharedAlignment = 16;
+
+/// The room that a shared buffer takes, up to the start of the next.
+std::int64_t shared_bytes(const ir::BufferNode& buffer);
+std::int64_t shared_bytes(const ir::Kernel& kernel);
+
+}  // namespace lanewise::emit
