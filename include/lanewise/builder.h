@@ -18,7 +18,9 @@ class Recorder;
 /// Memory that the threads of one kernel use: an input, an output, or a shared or local array.
 ///
 /// An index has one entry for each axis. Outside the shape, a load gives zero bits and a store is
-/// dropped. The buffer of a vector-typed tensor holds scalars, and has the lanes as its last axis.
+/// dropped; so are a vector's lanes past the end of the last axis, and all of them if it starts
+/// outside. The buffer of a vector-typed tensor holds scalars, and has the lanes as its last axis.
+/// An index that leaves out that axis means the whole vector.
 class Buffer {
  public:
   Buffer(std::shared_ptr<define::Recorder> recorder, int position)

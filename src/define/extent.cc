@@ -95,6 +95,13 @@ std::string digits_of(const Expr& constant) {
                                             : fmt::to_string(constant->immediate);
 }
 
+Expr clamp_to_int32(const Expr& value) {
+  if (fits_int32(value->type)) return value.astype(ir::int32());
+  const Expr capped = minimum(value, Int32::max());
+  return (value->type.is_signed_integer() ? maximum(capped, Int32::min()) : capped)
+      .astype(ir::int32());
+}
+
 }  // namespace
 
 Expr make_bound(const Operand& value, std::string_view what) {
@@ -142,11 +149,10 @@ std::string print_shape(const std::vector<Expr>& shape) {
   return fmt::format("({}{})", fmt::join(extents, ", "), shape.size() == 1 ? "," : "");
 }
 
-Expr clamp_to_int32(const Expr& value) {
-  if (fits_int32(value->type)) return value.astype(ir::int32());
-  const Expr capped = minimum(value, Int32::max());
-  return (value->type.is_signed_integer() ? maximum(capped, Int32::min()) : capped)
-      .astype(ir::int32());
+Expr make_count(const Operand& value, std::string_view what) {
+  const Expr count = integer_of(value, what);
+  if (count->op == Op::Const) return host_index(make_bound(count, what));
+  return clamp_to_int32(count).astype(ir::index_type());
 }
 
 Expr host_index(const Expr& host) {

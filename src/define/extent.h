@@ -18,8 +18,8 @@ Expr at_least_zero(const Expr& bound);
 std::vector<Expr> make_shape(const Shape& shape, DType type, std::string_view name);
 std::string print_shape(const std::vector<Expr>& shape);
 
-/// A scalar integer as an int32, clamped to that type's range.
-Expr clamp_to_int32(const Expr& value);
+/// Any scalar integer as a number of steps: of the index type, and clamped to int32's range.
+Expr make_count(const Operand& value, std::string_view what);
 /// A host expression computed in the index type from its leaves up, as the host computes it.
 Expr host_index(const Expr& host);
 
