@@ -1,0 +1,15 @@
+// All of Lanewise: define, schedule, build and call.
+#pragma once
+
+// IWYU pragma: begin_exports
+#include "lanewise/array.h"
+#include "lanewise/builder.h"
+#include "lanewise/device.h"
+#include "lanewise/dtype.h"
+#include "lanewise/error.h"
+#include "lanewise/expr.h"
+#include "lanewise/kernel.h"
+#include "lanewise/schedule.h"
+#include "lanewise/target.h"
+#include "lanewise/tensor.h"
+// IWYU pragma: end_exports

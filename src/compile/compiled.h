@@ -1,0 +1,57 @@
+// What `build` makes, and the ways to run it.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "compile/interface.h"
+#include "emit/emit.h"
+#include "ir/program.h"
+#include "lanewise/target.h"
+#include "runtime/call.h"
+#include "runtime/executable.h"
+
+namespace lanewise::compile {
+
+class Compiled {
+ public:
+  /// Runs the pipeline.
+  Compiled(const Schedule& schedule, const std::vector<Parameter>& parameters,
+           const Target& target);
+
+  /// The interpreter runs the definitions, so its kernels have no programs, plan or executable.
+  bool is_lowered() const { return target.capabilities().api != runtime::Api::Reference; }
+  /// The plan with its code. If the target names no device, the first use makes that code, so that
+  /// reading or simulating a CUDA kernel needs no NVRTC.
+  const runtime::Executable& executable() const;
+
+  Target target;
+  Interface interface;
+  std::string tiles;
+  ir::Program threads;
+  ir::Program legal;
+  emit::Module module;
+  /// Without its code.
+  runtime::Plan plan;
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::unique_ptr<runtime::Executable> executable_;
+};
+
+/// A number as the runtime takes it, for the scalar argument at `position`.
+std::int64_t scalar_argument(const Compiled& compiled, std::size_t position, const Operand& number);
+
+// Both return all the arguments, with the outputs that were left off at the end.
+
+std::vector<runtime::Argument> run(const Compiled& compiled,
+                                   std::vector<runtime::Argument> arguments, Stream stream,
+                                   const runtime::Allocator& allocator = {});
+std::vector<runtime::Argument> simulate(const Compiled& compiled,
+                                        std::vector<runtime::Argument> arguments,
+                                        const runtime::Allocator& allocator = {});
+
+}  // namespace lanewise::compile

@@ -1,0 +1,97 @@
+#include "lanewise/kernel.h"
+
+#include <fmt/format.h>
+
+#include "compile/compiled.h"
+#include "compile/report.h"
+#include "emit/emit.h"
+#include "ir/print.h"
+#include "lanewise/error.h"
+
+namespace lanewise {
+namespace {
+
+using runtime::Api;
+
+/// What stands at the wrong position is passed on as it is, for the runtime to refuse.
+std::vector<runtime::Argument> to_runtime(const compile::Compiled& compiled,
+                                          const std::vector<Argument>& arguments) {
+  const std::vector<runtime::Slot>& slots = compiled.interface.signature.arguments;
+  std::vector<runtime::Argument> result;
+  result.reserve(slots.size());
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    if (const auto* array = std::get_if<Array>(&arguments[i])) {
+      result.emplace_back(*array);
+    } else if (i < slots.size() && slots[i].access == runtime::Access::Scalar) {
+      result.emplace_back(compile::scalar_argument(compiled, i, std::get<Operand>(arguments[i])));
+    } else {
+      result.emplace_back(std::int64_t{0});
+    }
+  }
+  return result;
+}
+
+std::vector<Array> arrays_from(std::size_t first, std::vector<runtime::Argument> arguments) {
+  std::vector<Array> arrays;
+  for (std::size_t i = first; i < arguments.size(); ++i) {
+    arrays.push_back(std::get<Array>(std::move(arguments[i])));
+  }
+  return arrays;
+}
+
+}  // namespace
+
+std::vector<Array> Kernel::operator()(const std::vector<Argument>& arguments, Stream stream) const {
+  return arrays_from(arguments.size(),
+                     compile::run(*compiled_, to_runtime(*compiled_, arguments), stream));
+}
+
+std::vector<Array> Kernel::simulate(const std::vector<Argument>& arguments) const {
+  return arrays_from(arguments.size(),
+                     compile::simulate(*compiled_, to_runtime(*compiled_, arguments)));
+}
+
+const Target& Kernel::target() const { return compiled_->target; }
+
+std::string Kernel::source() const {
+  const emit::Module& module = compiled_->module;
+  return module.binary.empty() ? module.source : emit::spirv_listing(module.binary);
+}
+
+std::string Kernel::binary() const {
+  return target().capabilities().api == Api::Cuda ? compiled_->executable().plan().code
+                                                  : compiled_->module.binary;
+}
+
+std::string Kernel::report() const {
+  const std::string body = compiled_->is_lowered()
+                               ? compile::report(compiled_->legal, compiled_->plan)
+                               : "The interpreter evaluates the definitions, stage by stage.\n";
+  return fmt::format("target: {}\n{}", target().name(), body);
+}
+
+std::string Kernel::ir(std::string_view level) const {
+  if (level != "tiles" && level != "threads" && level != "legal") {
+    throw ArgumentError(fmt::format(
+        R"(There is no level "{}". The levels are "tiles", "threads" and "legal".)", level));
+  }
+  if (!compiled_->is_lowered()) {
+    throw TargetError(
+        "The reference target runs the definitions without lowering them. To see a level, build "
+        "for another one, such as \"vulkan:baseline\".");
+  }
+  if (level == "tiles") return compiled_->tiles;
+  return ir::print(level == "threads" ? compiled_->threads : compiled_->legal);
+}
+
+Kernel build(const Schedule& schedule, const std::vector<Parameter>& parameters,
+             const Target& target) {
+  return Kernel(std::make_shared<const compile::Compiled>(schedule, parameters, target));
+}
+
+Kernel build(std::initializer_list<Tensor> outputs, const std::vector<Parameter>& parameters,
+             const Target& target) {
+  return build(Schedule(std::vector<Tensor>(outputs)), parameters, target);
+}
+
+}  // namespace lanewise

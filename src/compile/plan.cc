@@ -1,0 +1,81 @@
+#include "compile/plan.h"
+
+#include <algorithm>
+
+#include "compile/accesses.h"
+
+namespace lanewise::compile {
+namespace {
+
+class Planner {
+ public:
+  explicit Planner(const Interface& interface)
+      : symbols_(interface.symbols), slots_(interface.storage) {}
+
+  runtime::Launch launch(const ir::Kernel& kernel, const emit::EntryPoint& entry) {
+    runtime::Launch launch;
+    launch.entry = entry.name;
+    launch.threads = kernel.threads;
+    launch.shared_bytes = entry.shared_bytes;
+    std::ranges::transform(kernel.grid, launch.grid.begin(),
+                           [&](const Expr& extent) { return symbols_.formula(extent); });
+    for (const ir::Buffer& buffer : kernel.buffers) {
+      if (buffer->space == ir::Space::Global) launch.bindings.push_back(binding(kernel, buffer));
+    }
+    for (const ir::Parameter& parameter : kernel.parameters) {
+      launch.words.push_back({symbols_.formula(parameter.value), parameter.word});
+    }
+    return launch;
+  }
+
+  const std::vector<runtime::Slot>& workspaces() const { return workspaces_; }
+
+ private:
+  runtime::Binding binding(const ir::Kernel& kernel, const ir::Buffer& buffer) {
+    const Accesses accesses = accesses_of(kernel.body, buffer);
+    int alignment = 1;
+    for (const Widths* widths : {&accesses.loads, &accesses.stores, &accesses.atomics}) {
+      if (!widths->empty()) alignment = std::max(alignment, *widths->begin());
+    }
+    return {.slot = slot(buffer->tensor),
+            .written = !accesses.stores.empty() || !accesses.atomics.empty(),
+            .alignment = alignment};
+  }
+
+  /// A tensor that is no argument gets a workspace.
+  int slot(const Tensor& tensor) {
+    const auto position = std::ranges::find(slots_, tensor) - slots_.begin();
+    if (position == std::ssize(slots_)) {
+      slots_.push_back(tensor);
+      workspaces_.push_back(make_slot(tensor, symbols_));
+    }
+    return static_cast<int>(position);
+  }
+
+  const Symbols& symbols_;
+  std::vector<Tensor> slots_;
+  std::vector<runtime::Slot> workspaces_;
+};
+
+}  // namespace
+
+runtime::Plan make_plan(const ir::Program& legal, const Interface& interface,
+                        const std::vector<emit::EntryPoint>& entries) {
+  runtime::Plan plan;
+  plan.signature = interface.signature;
+  Planner planner(interface);
+  auto entry = entries.begin();
+  for (const ir::Variant& variant : legal.variants) {
+    runtime::Variant& planned = plan.variants.emplace_back();
+    for (const ir::Condition& condition : variant.conditions) {
+      planned.requirements.push_back({interface.symbols.formula(condition.holds), condition.text});
+    }
+    for (const ir::Kernel& kernel : variant.kernels) {
+      planned.launches.push_back(planner.launch(kernel, *entry++));
+    }
+  }
+  plan.workspaces = planner.workspaces();
+  return plan;
+}
+
+}  // namespace lanewise::compile

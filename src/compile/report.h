@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "ir/program.h"
+#include "runtime/plan.h"
+
+namespace lanewise::compile {
+
+/// What a legal program does, for people: its launches, the width of each access, the instructions
+/// that it uses, its shared memory, and the notes that the passes left. `plan` is the program's.
+std::string report(const ir::Program& legal, const runtime::Plan& plan);
+
+}  // namespace lanewise::compile
