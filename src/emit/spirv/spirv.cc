@@ -274,9 +274,10 @@ class SpirvWriter {
 
   void write(const ir::Let& let) {
     const Id value = evaluate(let.value);
-    ids_[let.var.get()] = value;
-    if (let.value->op != Op::Const && let.value->op != Op::Var) {
-      name(value, let.var->variable->name);
+    if (let.value->op == Op::Const || let.value->op == Op::Var) {
+      ids_[let.var.get()] = value;
+    } else {
+      define(let.var, value);
     }
   }
 
@@ -402,7 +403,8 @@ class SpirvWriter {
 
   void define(const Expr& var, Id value) {
     ids_[var.get()] = value;
-    name(value, var->variable->name);
+    // spirv-val counts a name among the uses that a storage-only type may not have.
+    if (var->type.is_bool() || var->type.bits() >= 32) name(value, var->variable->name);
   }
 
   void name(Id id, std::string_view text) { out_.name(id, debug_names_.claim(text)); }
