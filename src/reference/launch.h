@@ -1,0 +1,96 @@
+// The memory of a running kernel, and the faults that its threads can commit there.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "reference/code.h"
+#include "reference/races.h"
+#include "reference/reference.h"
+#include "reference/storage.h"
+
+namespace lanewise::reference {
+
+/// What is the same each time that a load, a store or an atomic runs.
+struct Access {
+  int buffer = 0;  ///< Its position in the kernel.
+  int lanes = 1;
+  int width = 0;           ///< The bits of a lane.
+  int stride = 0;          ///< The bits from one index to the next.
+  std::int64_t owned = 1;  ///< The bits in the aligned runs that a store claims.
+  bool is_bool = false;
+};
+
+class Launch {
+ public:
+  /// Unless `strict`, nothing is a fault: stray loads give zero, and stray stores are dropped.
+  Launch(const ir::Kernel& kernel, const std::vector<std::span<std::byte>>& globals,
+         const Symbols& symbols, bool strict);
+
+  const std::array<std::int64_t, 3>& grid() const { return grid_; }
+  Access describe(const ir::Address& address, DType type, std::int64_t owned = 1) const;
+
+  void start_block();
+  void barrier(bool global);
+  /// Whether the launch must run again to find all races. If so, memory is as it was at first.
+  bool rewind();
+
+  // The operands are the index, the number of lanes that take part (both int64), and any values.
+  void load(const Access& access, Threads threads, Rows operands, Rows results);
+  void store(const Access& access, Threads threads, Rows operands);
+  void update(const Access& access, const ir::LaneOp& op, Threads threads, Rows operands);
+
+  /// Raises unless every thread of the block is among `threads`.
+  void require_all(Threads threads, std::string_view construct) const;
+  void require(const Value& condition, int thread, std::string_view message) const;
+  [[noreturn]] void report_undefined(const Value& value, int thread, std::string_view sink) const;
+
+ private:
+  struct Buffer {
+    const ir::BufferNode* node = nullptr;
+    Storage storage;
+    std::int64_t bits = 0;
+    std::int64_t thread_stride = 0;  ///< In bits; zero unless the buffer is local.
+    std::optional<RaceDetector> races;
+    std::vector<std::byte> original;  ///< Of a global buffer, if `rewind` may need it.
+  };
+
+  /// The lanes that take part, from bit `place` of the buffer.
+  struct Reach {
+    std::int64_t place = 0;
+    int lanes = 0;
+  };
+
+  Reach reach(const Access& access, Touch touch, int thread, Rows operands, int spare = 0) const;
+  Visit visit_of(const Buffer& buffer, Touch touch, int thread) const;
+  void note(Buffer& buffer, Touch touch, int thread, std::int64_t begin, std::int64_t end);
+  void read(int buffer, int thread, std::int64_t place, int width, Value& value) const;
+  void blur_contested(const Access& access, int thread, std::int64_t place, Value& value) const;
+  void require_storable(const Buffer& buffer, std::int64_t place, const Value& value,
+                        int thread) const;
+
+  std::string name_thread(int thread, std::uint32_t block) const;
+  std::string name_place(const Buffer& buffer, std::int64_t place) const;
+  std::string explain(const Cause& cause) const;
+  [[noreturn]] void report_race(const Buffer& buffer, std::int64_t place, const Visit& earlier,
+                                const Visit& later) const;
+  [[noreturn]] void report(std::string_view fault, std::string_view details) const;
+
+  const ir::Kernel& kernel_;
+  bool strict_;
+  std::array<std::int64_t, 3> grid_{};
+  std::vector<Buffer> buffers_;
+  std::unordered_map<const ir::BufferNode*, int> positions_;
+  std::uint32_t blocks_started_ = 0;
+  std::uint32_t shared_epoch_ = 0;
+  std::uint32_t global_epoch_ = 0;
+};
+
+/// `simulate` if `strict`.
+void execute(const ir::Kernel& kernel, const std::vector<std::span<std::byte>>& globals,
+             const Symbols& symbols, bool strict);
+
+}  // namespace lanewise::reference
