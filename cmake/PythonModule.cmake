@@ -4,9 +4,6 @@ list(TRANSFORM python_path APPEND "/nanobind/cmake" OUTPUT_VARIABLE nanobind_hin
 find_package(nanobind CONFIG REQUIRED HINTS ${nanobind_hints})
 
 file(GLOB module_sources CONFIGURE_DEPENDS python/src/*.cc)
-if(NOT module_sources)
-  return()
-endif()
 nanobind_add_module(_core BACKEND_MODULE nanobind_backend STABLE_ABI_VERSION 3.11 NOMINSIZE
                     NB_SUPPRESS_WARNINGS ${module_sources})
 target_link_libraries(_core PRIVATE lanewise::lanewise lanewise_internal)

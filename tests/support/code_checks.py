@@ -1,5 +1,6 @@
 """Outside opinions on generated code: NVRTC, nvcc, spirv-val and Tint."""
 
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -62,3 +63,11 @@ def nvcc_ptx(source, architecture):
         path.write_text(source)
         run(["nvcc", "-ptx", f"-arch={architecture}", path, "-o", path.with_suffix(".ptx")])
         return path.with_suffix(".ptx").read_text()
+
+
+def widest_accesses(ptx):
+    """The bytes of the widest load ("ld") and store ("st") of global memory."""
+    widest = {}
+    for kind, lanes, bits in re.findall(r"\b(ld|st)\.global\S*?(?:\.v(\d))?\.[busf](\d+)\s", ptx):
+        widest[kind] = max(widest.get(kind, 0), int(lanes or 1) * int(bits) // 8)
+    return widest
