@@ -1,0 +1,81 @@
+"""The benchmark's own side, at a small size: it runs, reports, and refuses wrong values."""
+
+import dataclasses
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from benchmarks import throughput, workloads
+from benchmarks.results import Peer, Result, WrongOutput, check
+
+
+def bench(*arguments):
+    command = [sys.executable, "-m", "benchmarks", "--small", *arguments]
+    root = Path(__file__).parent.parent
+    return subprocess.run(command, cwd=root, capture_output=True, text=True, check=False)
+
+
+def test_every_workload_gives_its_answer(target):
+    for workload in workloads.table(small=True):
+        inputs, outputs = workload.define()
+        arrays, answers = workloads.data(workload)
+        results = [np.ones_like(answer) for answer in answers]
+        target.build(outputs, inputs + outputs)(*arrays, *results)
+        for result, answer in zip(results, answers, strict=True):
+            check(result, answer)
+
+
+@pytest.mark.needs("vulkan", "webgpu")
+def test_chosen_rows_are_printed_and_saved(tmp_path):
+    done = bench("--only", "gemv|compile", "--only", "webgpu", "--json", tmp_path / "rows.json")
+    assert done.returncode == 0, done.stdout + done.stderr
+    rows = json.loads((tmp_path / "rows.json").read_text())["rows"]
+    assert [(row["work"], row["target"]) for row in rows] == [
+        ("gemv int8 448x128", "webgpu"),
+        ("compile float32>e4m3", "webgpu"),
+    ]
+    assert all(row["microseconds"] > 0 and row["work"] in done.stdout for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--only", "nothing"], "matches no row"),
+        (["--only", "("], "no regular expression"),
+        (["--json", "."], "cannot write"),
+    ],
+)
+def test_bad_options_are_explained(arguments, message):
+    done = bench(*arguments)
+    assert done.returncode != 0
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.needs("vulkan")
+def test_a_kernel_with_wrong_values_gets_no_time():
+    saturating = workloads.cast(1 << 16, "float32", workloads.E4M3, saturate=True)
+    overflowing = workloads.cast(1 << 16, "float32", workloads.E4M3, saturate=False)
+    mismatched = dataclasses.replace(saturating, define=overflowing.define)
+    with pytest.raises(WrongOutput, match=r"is nan, not -?448"):
+        throughput.measure(mismatched, "vulkan", with_peer=False)
+
+
+def test_the_check_tells_zeros_apart_but_not_nans():
+    def codes(*values):
+        return np.array(values, np.uint8).view(ml_dtypes.float8_e4m3fn)
+
+    check(codes(0x7F, 0x00), codes(0xFF, 0x00))
+    with pytest.raises(WrongOutput, match="1 of 2"):
+        check(codes(0x7F, 0x80), codes(0xFF, 0x00))
+
+
+def test_a_row_says_whether_its_goal_was_met():
+    slower = Result("cast", "cuda", 100.0, 300_000_000, Peer("torch.compile", 97.0, 0.98))
+    assert " ".join(str(slower).split()[2:]) == "100.0 3000 torch.compile 97.0 0.970 >= 0.98 MISSED"
+    assert dataclasses.replace(slower, microseconds=98.0).record()["met"]
