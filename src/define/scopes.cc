@@ -9,6 +9,7 @@
 #include "define/operand.h"
 #include "ir/definition.h"
 #include "ir/print.h"
+#include "ir/stack.h"
 #include "lanewise/error.h"
 
 namespace lanewise::define {
@@ -109,7 +110,10 @@ void Scopes::declare(const Expr& var, std::size_t block, bool varies, PendingChe
 
 bool Scopes::varies(const Expr& value) {
   check_limits(value, kernel_);
-  return facts_of(value).varies;
+  ir::walk(
+      value, [&](const Expr& part) { return !is_known(part); },
+      [&](const Expr& part) { learn(part); });
+  return facts_.at(value).varies;
 }
 
 bool Scopes::use(const Expr& value) {
@@ -118,14 +122,17 @@ bool Scopes::use(const Expr& value) {
   return result;
 }
 
-const Scopes::Facts& Scopes::facts_of(const Expr& value) {
-  if (const auto known = facts_.find(value); known != facts_.end()) {
-    if (is_open(known->second.block)) return known->second;
-    throw DefinitionError(fmt::format(
-        "{} uses {} outside the loop or condition in which it was made. To carry a value out, "
-        "store it in a local array that is declared before the block.",
-        kernel_, ir::print_briefly(value)));
-  }
+bool Scopes::is_known(const Expr& value) const {
+  const auto known = facts_.find(value);
+  if (known == facts_.end()) return false;
+  if (is_open(known->second.block)) return true;
+  throw DefinitionError(fmt::format(
+      "{} uses {} outside the loop or condition in which it was made. To carry a value out, "
+      "store it in a local array that is declared before the block.",
+      kernel_, ir::print_briefly(value)));
+}
+
+void Scopes::learn(const Expr& value) {
   const bool comes_from_call =
       has_role(value, ir::Role::Extent) || has_role(value, ir::Role::Scalar);
   if (value->op == Op::Read || value->op == Op::Reduce ||
@@ -135,14 +142,14 @@ const Scopes::Facts& Scopes::facts_of(const Expr& value) {
   check_lanes(value->type);
   Facts facts;
   for (const Expr& operand : value->operands) {
-    const Facts& part = facts_of(operand);
+    const Facts& part = facts_.at(operand);
     // Open blocks lie inside each other, so the latest is the first to close.
     facts.block = std::max(facts.block, part.block);
     facts.varies = facts.varies || part.varies;
     if (part.checked_in != 0) facts.checked_in = kNowhere;
   }
   facts.order = facts_.size();
-  return facts_.emplace(value, facts).first->second;
+  facts_.emplace(value, facts);
 }
 
 void Scopes::refuse_stranger(const Expr& value) const {

@@ -71,7 +71,9 @@ class Scopes {
     std::size_t checked_in = 0;
   };
 
-  const Facts& facts_of(const Expr& value);
+  /// Refuses a value whose block has closed.
+  bool is_known(const Expr& value) const;
+  void learn(const Expr& value);
   [[noreturn]] void refuse_stranger(const Expr& value) const;
   void append_checks(const Expr& value);
 

@@ -7,12 +7,16 @@
 #include <utility>
 
 #include "ir/rewrite.h"
+#include "ir/stack.h"
 #include "lanewise/error.h"
 
 namespace lanewise::ir {
 
 Tensor make_tensor(TensorNode node) {
-  auto owned = std::make_shared<TensorNode>(std::move(node));
+  const std::shared_ptr<TensorNode> owned(new TensorNode(std::move(node)), [](TensorNode* dying) {
+    release(*dying);
+    delete dying;
+  });
   Tensor tensor(owned);
   owned->depth = 0;
   for (const Tensor& input : inputs_of(tensor)) {
@@ -54,12 +58,22 @@ std::vector<Tensor> inputs_of(const Tensor& tensor) {
 std::vector<Tensor> in_dependency_order(const std::vector<Tensor>& outputs) {
   std::vector<Tensor> order;
   std::unordered_set<const TensorNode*> seen;
-  const std::function<void(const Tensor&)> place = [&](const Tensor& tensor) {
-    if (!seen.insert(tensor.get()).second) return;
-    for (const Tensor& input : inputs_of(tensor)) place(input);
-    order.push_back(tensor);
+  struct Step {
+    Tensor tensor;
+    std::vector<Tensor> inputs;
+    std::size_t next_input = 0;
   };
-  for (const Tensor& output : outputs) place(output);
+  std::vector<Step> path = {{Tensor(), outputs}};
+  while (!path.empty()) {
+    Step& step = path.back();
+    if (step.next_input == step.inputs.size()) {
+      if (step.tensor.defined()) order.push_back(step.tensor);
+      path.pop_back();
+      continue;
+    }
+    const Tensor input = step.inputs[step.next_input++];
+    if (seen.insert(input.get()).second) path.push_back({input, inputs_of(input)});
+  }
   return order;
 }
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "ir/definition.h"
+#include "ir/stack.h"
 #include "lanewise/error.h"
 
 namespace lanewise::ir {
@@ -48,27 +49,6 @@ bool equal(const Node& a, const Node& b) {
   return a.op == b.op && a.type == b.type && a.immediate == b.immediate &&
          a.variable == b.variable && a.tensor.get() == b.tensor.get() && a.function == b.function &&
          std::ranges::equal(a.operands, b.operands, same);
-}
-
-/// Drops what a dying node holds. A long chain is dropped in a loop, to spare the stack.
-void release(Node& node) {
-  constexpr int kMaxNesting = 32;
-  thread_local int nesting = 0;
-  thread_local std::vector<Node>* postponed = nullptr;
-  if (nesting == kMaxNesting) {
-    postponed->push_back(std::move(node));
-    return;
-  }
-  std::vector<Node> pending;
-  if (++nesting == 1) postponed = &pending;
-  {
-    const Node dropped = std::move(node);
-  }
-  while (!pending.empty()) {
-    const Node dropped = std::move(pending.back());
-    pending.pop_back();
-  }
-  if (--nesting == 0) postponed = nullptr;
 }
 
 /// A node, and its place in a chain of the table.

@@ -5,19 +5,20 @@
 #include <unordered_set>
 #include <utility>
 
+#include "ir/stack.h"
+
 namespace lanewise::ir {
 namespace {
 
-using Seen = std::unordered_set<const Node*>;
-
 /// Visits operands first, and stops as soon as `stop` returns true.
 template <typename Stop>
-bool search(const Expr& expr, Seen& seen, const Stop& stop) {
-  if (!seen.insert(expr.get()).second) return false;
-  for (const Expr& operand : expr->operands) {
-    if (search(operand, seen, stop)) return true;
-  }
-  return stop(expr);
+bool search(const Expr& expr, const Stop& stop) {
+  std::unordered_set<const Node*> seen;
+  bool found = false;
+  walk(
+      expr, [&](const Expr& node) { return !found && seen.insert(node.get()).second; },
+      [&](const Expr& node) { found = found || stop(node); });
+  return found;
 }
 
 /// `expr` with `change` applied to each operand.
@@ -30,23 +31,22 @@ Expr map_operands(const Expr& expr, const Change& change) {
   return remake(expr, std::move(operands));
 }
 
-Expr rewrite_once(const Expr& expr, const std::function<Expr(const Expr&)>& rule,
-                  std::unordered_map<const Node*, Expr>& done) {
-  if (const auto found = done.find(expr.get()); found != done.end()) return found->second;
-  Expr result = rule(
-      map_operands(expr, [&](const Expr& operand) { return rewrite_once(operand, rule, done); }));
-  done.emplace(expr.get(), result);
-  return result;
-}
-
 Expr replace(const Expr& expr, const ExprMap<Expr>& replacements, ExprMap<Expr>& done) {
-  if (const auto found = replacements.find(expr); found != replacements.end()) return found->second;
-  if (!expr.defined() || expr->operands.empty()) return expr;
-  if (const auto found = done.find(expr); found != done.end()) return found->second;
-  Expr result =
-      map_operands(expr, [&](const Expr& operand) { return replace(operand, replacements, done); });
-  done.emplace(expr, result);
-  return result;
+  if (!expr.defined()) return expr;
+  const auto result_of = [&](const Expr& node) -> const Expr* {
+    if (const auto found = replacements.find(node); found != replacements.end()) {
+      return &found->second;
+    }
+    if (node->operands.empty()) return &node;
+    const auto found = done.find(node);
+    return found != done.end() ? &found->second : nullptr;
+  };
+  walk(
+      expr, [&](const Expr& node) { return result_of(node) == nullptr; },
+      [&](const Expr& node) {
+        done.emplace(node, map_operands(node, [&](const Expr& part) { return *result_of(part); }));
+      });
+  return *result_of(expr);
 }
 
 // These three serve both constant and mutable statements.
@@ -115,26 +115,27 @@ void rename(Block& block, ExprMap<Expr>& replacements, ExprMap<Expr>& done) {
 }  // namespace
 
 void visit(const Expr& expr, const std::function<void(const Expr&)>& visitor) {
-  Seen seen;
-  search(expr, seen, [&](const Expr& node) {
+  search(expr, [&](const Expr& node) {
     visitor(node);
     return false;
   });
 }
 
 bool contains(const Expr& expr, const std::function<bool(const Expr&)>& wanted) {
-  Seen seen;
-  return search(expr, seen, wanted);
+  return search(expr, wanted);
 }
 
 bool uses(const Expr& expr, const Expr& var) {
-  Seen seen;
-  return search(expr, seen, [&](const Expr& node) { return same(node, var); });
+  return search(expr, [&](const Expr& node) { return same(node, var); });
 }
 
 Expr rewrite(const Expr& expr, const std::function<Expr(const Expr&)>& rule) {
   std::unordered_map<const Node*, Expr> done;
-  return rewrite_once(expr, rule, done);
+  const auto result_of = [&](const Expr& node) { return done.at(node.get()); };
+  walk(
+      expr, [&](const Expr& node) { return !done.contains(node.get()); },
+      [&](const Expr& node) { done.emplace(node.get(), rule(map_operands(node, result_of))); });
+  return result_of(expr);
 }
 
 Expr substitute(const Expr& expr, const ExprMap<Expr>& replacements) {
