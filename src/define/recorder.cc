@@ -101,7 +101,9 @@ int Recorder::add_array(ir::Space space, const Shape& shape, DType type, const s
   const bool is_local = space == ir::Space::Local;
   // Whole words are cleared without first reading memory that has no value.
   if (is_local) size = (size + word_lanes(type) - 1) / word_lanes(type) * word_lanes(type);
-  const int position = add({name, space, type.element(), size, {}}, extents, type);
+  // The tensor lets messages count in elements after the buffer has become words.
+  const int position =
+      add({name, space, type.element(), size, placeholder(shape, type, name)}, extents, type);
   if (is_local) {
     memory_.back().block = block;
     fill_with_zeros(memory_.back().buffer);
