@@ -6,6 +6,7 @@
 #include "compile/report.h"
 #include "emit/emit.h"
 #include "ir/print.h"
+#include "ir/stack.h"
 #include "lanewise/error.h"
 
 namespace lanewise {
@@ -86,7 +87,10 @@ std::string Kernel::ir(std::string_view level) const {
 
 Kernel build(const Schedule& schedule, const std::vector<Parameter>& parameters,
              const Target& target) {
-  return Kernel(std::make_shared<const compile::Compiled>(schedule, parameters, target));
+  std::shared_ptr<const compile::Compiled> compiled;
+  ir::on_large_stack(
+      [&] { compiled = std::make_shared<const compile::Compiled>(schedule, parameters, target); });
+  return Kernel(std::move(compiled));
 }
 
 Kernel build(std::initializer_list<Tensor> outputs, const std::vector<Parameter>& parameters,

@@ -8,6 +8,7 @@
 #include "compile/compiled.h"
 #include "compile/plan.h"
 #include "emit/emit.h"
+#include "ir/stack.h"
 #include "ir/verify.h"
 #include "lanewise/error.h"
 #include "legalize/legalize.h"
@@ -118,7 +119,8 @@ const runtime::Executable& Compiled::executable() const {
   const std::lock_guard lock(mutex_);
   if (!executable_) {
     runtime::Plan complete = plan;
-    complete.code = language_of(target).code(module, target.capabilities());
+    ir::on_large_stack(
+        [&] { complete.code = language_of(target).code(module, target.capabilities()); });
     executable_ = std::make_unique<runtime::Executable>(std::move(complete), target.device());
   }
   return *executable_;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "compile/compiled.h"
+#include "ir/stack.h"
 #include "lanewise/error.h"
 #include "reference/reference.h"
 #include "runtime/backend.h"
@@ -98,11 +99,13 @@ std::vector<runtime::Argument> interpret(const Compiled& compiled,
   runtime::allocate_outputs(signature, call, first_device(call), {}, allocator);
   try {
     Staging staging(compiled, call);
-    if (compiled.is_lowered()) {
-      staging.simulate_launches();
-    } else {
-      staging.evaluate_definitions(strict);
-    }
+    ir::on_large_stack([&] {
+      if (compiled.is_lowered()) {
+        staging.simulate_launches();
+      } else {
+        staging.evaluate_definitions(strict);
+      }
+    });
     staging.write_outputs();
   } catch (const std::bad_alloc&) {
     throw DeviceError("The interpreter ran out of host memory. Use smaller arrays.");
