@@ -53,6 +53,8 @@ class Analyzer {
 
  private:
   class Engine;
+  explicit Analyzer(std::unique_ptr<Engine> engine);
+
   std::unique_ptr<Engine> engine_;
 };
 
