@@ -48,12 +48,9 @@ struct Dispatch {
 class Program {
  public:
   virtual ~Program() = default;
+  /// Compiles a variant's launches, unless that is done. It must precede their dispatch.
+  virtual void prepare(std::size_t /*variant*/) {}
   virtual void dispatch(const Dispatch& dispatch, Stream stream) = 0;
-};
-
-enum class Lifetime : std::uint8_t {
-  Array,    ///< Any stream may use it, for any time.
-  Scratch,  ///< It is used on one stream and dropped within the call that allocated it.
 };
 
 /// An open device.
@@ -66,12 +63,13 @@ class Backend {
   virtual bool binds_aliases() const { return true; }
 
   /// The contents, padding included, are undefined.
-  virtual std::shared_ptr<Buffer> allocate(std::size_t bytes, Lifetime lifetime, Stream stream) = 0;
+  virtual std::shared_ptr<Buffer> allocate(std::size_t bytes, Stream stream) = 0;
   /// Zeroes from `offset`, a multiple of 4, to the end of the padding.
   virtual void zero(Buffer& buffer, std::size_t offset, Stream stream) = 0;
   /// Between distinct buffers of one size.
   virtual void copy(Buffer& from, Buffer& to, Stream stream) = 0;
   /// Both move all of a buffer that is not empty, and are done with `bytes` when they return.
+  /// An upload zeroes the padding.
   virtual void upload(Buffer& buffer, std::span<const std::byte> bytes, Stream stream) = 0;
   virtual void download(Buffer& buffer, std::span<std::byte> bytes) = 0;
   /// Makes `stream` wait for the commands that use `buffer`.
@@ -79,6 +77,7 @@ class Backend {
 
   /// `plan` outlives the result.
   virtual std::unique_ptr<Program> load(const Plan& plan) = 0;
+  /// Waits for all commands.
   virtual void synchronize() = 0;
 };
 
@@ -103,7 +102,18 @@ std::vector<Listing> list_host();
 /// gone by then, so destructors leave their handles alone.
 bool drivers_are_gone();
 
+constexpr std::size_t round_up(std::size_t value, std::size_t step) {
+  return (value + step - 1) / step * step;
+}
+
 /// `bytes` with the padding that `capabilities` promises.
 std::size_t padded_size(std::size_t bytes, const Capabilities& capabilities);
+
+/// The bytes that hold elements of `bits` in this shape. Throws ArgumentError if an extent is
+/// negative or the size is beyond counting.
+std::size_t byte_count(int bits, std::span<const std::int64_t> shape);
+
+/// As Python prints a tuple.
+std::string shape_text(std::span<const std::int64_t> shape);
 
 }  // namespace lanewise::runtime

@@ -40,6 +40,9 @@ Call bind(const Signature& signature, std::vector<Argument> arguments);
 void allocate_outputs(const Signature& signature, Call& call, Device device, Stream stream = {},
                       const Allocator& allocator = {});
 
+/// Zeroes the bits of a new array that belong to no element, and perhaps some that do.
+void zero_padding(const Array& array, Stream stream);
+
 /// Throws ArgumentError if an extent is negative or not below 2^31.
 Array::Shape shape_of(const Slot& slot, std::span<const std::int64_t> symbols);
 

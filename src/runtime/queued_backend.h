@@ -1,0 +1,112 @@
+// What Vulkan and WebGPU have in common: pooled blocks, and one queue that threads take turns on.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "runtime/backend.h"
+#include "runtime/pool.h"
+
+namespace lanewise::runtime {
+
+/// `Api` is an open device, which is used by one thread at a time. It has
+///   name, capabilities   data members
+///   queue                with dispatch, zero, copy, upload, download and finish
+///   make_block           a block of device memory, or null
+///   compile              a plan's code as a Module, and one launch of that as a Pipeline
+template <typename Api>
+class QueuedBackend : public Backend {
+ public:
+  template <typename... Arguments>
+  explicit QueuedBackend(Arguments&&... arguments) : api_(std::forward<Arguments>(arguments)...) {}
+
+  const Capabilities& capabilities() const override { return api_.capabilities; }
+
+  std::shared_ptr<Buffer> allocate(std::size_t bytes, Stream /*stream*/) override {
+    const std::size_t capacity = Pool::capacity_for(bytes);
+    std::unique_ptr<Block> block = pool_.take(capacity);
+    if (!block) block = new_block(capacity);
+    if (!block) throw allocation_error(api_.name, bytes);
+    return std::make_shared<PooledBuffer>(bytes, std::move(block), pool_);
+  }
+
+  void zero(Buffer& buffer, std::size_t offset, Stream /*stream*/) override {
+    const std::lock_guard lock(mutex_);
+    api_.queue.zero(buffer, offset);
+  }
+
+  void copy(Buffer& from, Buffer& to, Stream /*stream*/) override {
+    const std::lock_guard lock(mutex_);
+    api_.queue.copy(from, to);
+  }
+
+  void upload(Buffer& buffer, std::span<const std::byte> bytes, Stream /*stream*/) override {
+    const std::lock_guard lock(mutex_);
+    api_.queue.upload(buffer, bytes);
+  }
+
+  void download(Buffer& buffer, std::span<std::byte> bytes) override {
+    const std::lock_guard lock(mutex_);
+    api_.queue.download(buffer, bytes);
+  }
+
+  std::unique_ptr<Program> load(const Plan& plan) override {
+    return std::make_unique<LazyProgram>(*this, plan);
+  }
+
+  void synchronize() override {
+    const std::lock_guard lock(mutex_);
+    if (pool_.is_overfull()) pool_.drain();
+    api_.queue.finish();
+  }
+
+ protected:
+  Api api_;
+
+ private:
+  /// Drivers are slow to compile, so a variant waits for its first call.
+  class LazyProgram : public Program {
+   public:
+    LazyProgram(QueuedBackend& backend, const Plan& plan)
+        : backend_(backend), plan_(plan), pipelines_(plan.variants.size()) {}
+
+    void prepare(std::size_t variant) override {
+      const std::lock_guard lock(backend_.mutex_);
+      const std::vector<Launch>& launches = plan_.variants[variant].launches;
+      for (std::size_t i = pipelines_[variant].size(); i < launches.size(); ++i) {
+        if (!module_) module_ = backend_.api_.compile(plan_);
+        pipelines_[variant].push_back(backend_.api_.compile(module_, plan_, launches[i]));
+      }
+    }
+
+    void dispatch(const Dispatch& dispatch, Stream /*stream*/) override {
+      const std::lock_guard lock(backend_.mutex_);
+      backend_.api_.queue.dispatch(pipelines_[dispatch.variant][dispatch.launch], dispatch);
+    }
+
+   private:
+    QueuedBackend& backend_;
+    const Plan& plan_;
+    typename Api::Module module_;
+    std::vector<std::vector<typename Api::Pipeline>> pipelines_;
+  };
+
+  std::unique_ptr<Block> new_block(std::size_t capacity) {
+    const std::lock_guard lock(mutex_);
+    if (!pool_.is_overfull()) {
+      if (std::unique_ptr<Block> block = api_.make_block(capacity)) return block;
+    }
+    // Queued commands hold on to their memory, so they must finish before it is free.
+    pool_.drain();
+    api_.queue.finish();
+    return api_.make_block(capacity);
+  }
+
+  std::mutex mutex_;
+  Pool pool_;
+};
+
+}  // namespace lanewise::runtime
