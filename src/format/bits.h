@@ -1,0 +1,37 @@
+// Views of the bits of a scalar expression.
+#pragma once
+
+#include <cstdint>
+
+#include "ir/node.h"
+
+namespace lanewise::format {
+
+constexpr std::uint64_t ones(int count) {
+  return count >= 64 ? ~std::uint64_t{0} : (std::uint64_t{1} << count) - 1;
+}
+
+inline Expr as_unsigned(const Expr& x) {
+  return ir::make(ir::Op::Reinterpret, ir::integer(x->type.bits(), false), x);
+}
+
+inline Expr as_signed(const Expr& x) {
+  return ir::make(ir::Op::Reinterpret, ir::integer(x->type.bits(), true), x);
+}
+
+inline Expr as_float(const Expr& x) {
+  return ir::make(ir::Op::Reinterpret, x->type.bits() == 64 ? ir::float64() : ir::float32(), x);
+}
+
+/// All but the top bit, as an unsigned integer.
+inline Expr magnitude_of(const Expr& x) { return as_unsigned(x) & ones(x->type.bits() - 1); }
+
+/// The top bit, in its place.
+inline Expr sign_of(const Expr& x) {
+  return as_unsigned(x) & (std::uint64_t{1} << (x->type.bits() - 1));
+}
+
+/// A constant with the type of `x`.
+inline Expr bits_like(const Expr& x, std::uint64_t bits) { return ir::make_bits(x->type, bits); }
+
+}  // namespace lanewise::format
