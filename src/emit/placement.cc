@@ -16,7 +16,9 @@ using ir::Op;
 constexpr int kLargestTree = 7;
 
 /// `v.x` is as short as any name, so a use of a lane counts as a use of its vector.
-const Expr& skip_lane(const Expr& expr) { return expr->op == Op::Lane ? expr->operands[0] : expr; }
+const Expr* skip_lane(const Expr& expr) {
+  return expr->op == Op::Lane ? expr->operands.data() : &expr;
+}
 
 }  // namespace
 
@@ -39,6 +41,10 @@ Placement::Placement(const Expr& result) : sites_(1) {
 
 std::span<const Temporary> Placement::before(const ir::Stmt& stmt) const {
   return sites_[site_of_.at(&stmt)].temporaries;
+}
+
+int Placement::depth() const {
+  return sites_.empty() ? 0 : std::ranges::max_element(sites_, {}, &Site::depth)->depth;
 }
 
 bool Placement::is_used(const Expr& var) const {
@@ -117,7 +123,7 @@ void Placement::use_operands(const ir::Stmt& stmt, int site) {
 Placement::Value* Placement::use(const Expr& expr, int site) {
   std::vector<std::pair<const Expr*, std::size_t>> path;
   const auto enter = [&](const Expr& operand) {
-    const Expr& inner = skip_lane(operand);
+    const Expr& inner = *skip_lane(operand);
     if (inner->op != Op::Const && find(inner) == nullptr) path.emplace_back(&inner, 0);
   };
   enter(expr);
@@ -158,7 +164,7 @@ Placement::Value* Placement::find(const Expr& expr) {
 
 /// Null for a constant.
 Placement::Value* Placement::find_operand(const Expr& operand) {
-  return operand->op == Op::Const ? nullptr : find(skip_lane(operand));
+  return operand->op == Op::Const ? nullptr : find(*skip_lane(operand));
 }
 
 void Placement::choose_names() {

@@ -43,6 +43,8 @@ class Placement {
   std::span<const Temporary> before(const ir::Stmt& stmt) const;
   std::span<const Temporary> before_result() const { return sites_.front().temporaries; }
 
+  /// How deeply loops and conditions nest.
+  int depth() const;
   bool is_used(const Expr& var) const;
   /// Whether the statement can be left out: a Check, or one that only names an unused variable.
   bool is_idle(const ir::Stmt& stmt) const;

@@ -188,8 +188,11 @@ const std::string& TextWriter::identifier(const Expr& var) const {
 }
 
 void TextWriter::line(std::string_view code) {
-  if (!code.empty()) source_.append(2 * indent_, ' ').append(code);
-  source_ += '\n';
+  source_.append(2 * indent_, ' ').append(code) += '\n';
+}
+
+void TextWriter::separate() {
+  if (!source_.empty() && !source_.ends_with("\n\n")) source_ += '\n';
 }
 
 void TextWriter::open(const std::string& header) {
@@ -204,7 +207,7 @@ void TextWriter::close() {
 
 void TextWriter::close_definition() {
   close();
-  line("");
+  separate();
 }
 
 void TextWriter::require_directive(const std::string& code) { add_once(directives_, code); }

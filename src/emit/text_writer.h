@@ -57,6 +57,7 @@ class TextWriter {
   std::vector<Text> spell_operands(const Expr& expr);
   bool is_named(const Expr& expr) const { return identifiers_.contains(expr.get()); }
 
+  int depth() const { return placement_->depth(); }
   bool is_used(const Expr& var) const { return placement_->is_used(var); }
   /// Gives a variable its identifier in the present function.
   const std::string& declare(const Expr& var);
@@ -66,6 +67,8 @@ class TextWriter {
   Names& local_names() { return local_names_; }
 
   void line(std::string_view code);
+  /// Leaves one empty line after whatever has been written.
+  void separate();
   void open(const std::string& header);
   void close();
   /// Closes a block at the module's level.

@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <map>
 #include <utility>
 
 #include "emit/buffer_use.h"
@@ -45,6 +46,8 @@ constexpr std::array kBuiltIns = {
 };
 
 constexpr std::uint32_t kSignBit = 0x80000000;
+/// WGSL allows 127 levels of statements, and Tint counts two for each loop or condition.
+constexpr int kDeepestBlock = 60;
 
 std::string type_name(DType type) {
   if (type.is_vector()) return fmt::format("vec{}<{}>", type.lanes(), type_name(type.element()));
@@ -65,6 +68,11 @@ class WgslWriter final : public TextWriter {
   };
 
   void open_kernel(const ir::Kernel& kernel, const std::string& entry) override {
+    if (depth() > kDeepestBlock) {
+      throw TargetError(fmt::format(
+          "{} nests {} loops and conditions; WGSL allows {}. Fuse loops, or join conditions.",
+          kernel.name, depth(), kDeepestBlock));
+    }
     const std::vector<BufferUse> uses = buffer_uses(kernel);
     variables_.clear();
     int binding = 0;
@@ -72,7 +80,7 @@ class WgslWriter final : public TextWriter {
       if (use.buffer->space != ir::Space::Local) declare_at_module_scope(use, binding);
     }
     const std::string words = declare_words(kernel, entry, binding);
-    if (!variables_.empty() || !words.empty()) line("");
+    separate();
 
     std::vector<std::string> inputs;
     const std::string group = local_names().claim("group_id");
@@ -112,14 +120,18 @@ class WgslWriter final : public TextWriter {
   }
 
   void declare_at_module_scope(const BufferUse& use, int& binding) {
-    const std::string name = module_names().claim(use.buffer->name);
-    variables_[use.buffer] = {name, use.atomic};
-    if (use.buffer->space == ir::Space::Shared) {
-      line(fmt::format("var<workgroup> {}: {};", name, storage_type(use)));
-    } else {
-      line(fmt::format("@group(0) @binding({}) var<storage, {}> {}: {};", binding++,
-                       use.written ? "read_write" : "read", name, storage_type(use)));
+    const bool shared = use.buffer->space == ir::Space::Shared;
+    const std::string head = shared ? "var<workgroup>"
+                                    : fmt::format("@group(0) @binding({}) var<storage, {}>",
+                                                  binding++, use.written ? "read_write" : "read");
+    const std::string type = storage_type(use);
+    // Kernels that bind a buffer alike share its declaration, and so its name.
+    std::string& name = bindings_[{head, use.buffer->name, type}];
+    if (shared || name.empty()) {
+      name = module_names().claim(use.buffer->name);
+      line(fmt::format("{} {}: {};", head, name, type));
     }
+    variables_[use.buffer] = {name, use.atomic};
   }
 
   /// Declares the uniform that holds the parameters, if there are any, and returns its name.
@@ -282,6 +294,7 @@ class WgslWriter final : public TextWriter {
     return a->type.is_signed_integer() ? call("i32", {std::move(text)}) : text;
   }
 
+  std::map<std::array<std::string, 3>, std::string> bindings_;
   std::unordered_map<ir::Buffer, Variable> variables_;
   /// The member of the uniform struct for each of the kernel's parameters.
   std::vector<std::string> members_;

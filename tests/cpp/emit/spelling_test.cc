@@ -121,6 +121,15 @@ TEST(Spelling, KernelsOfOneNameGetDistinctEntries) {
   }
 }
 
+TEST(Spelling, NestingBeyondWgslsLimitIsRefused) {
+  Sketch kernel = store_of(int_of(1));
+  for (int level = 0; level < 61; ++level) {
+    EXPECT_NO_THROW(kernel.as_wgsl());
+    kernel.body = {ir::If{binary(Op::Lt, int_of(level), kernel.thread), kernel.body, {}}};
+  }
+  EXPECT_THROW(kernel.as_wgsl(), TargetError);
+}
+
 TEST(Nvrtc, GivesACubinOrSaysWhyNot) {
   const std::string source = multiply_and_add(ir::float32()).as_cuda();
   EXPECT_TRUE(compile_cubin(source, runtime::cuda_capabilities(90, true)).starts_with("\177ELF"));
