@@ -44,6 +44,17 @@ std::shared_ptr<void> keep_alive(nb::handle object) {
           }};
 }
 
+Array copy_to_device(const Values& v) {
+  const Device device = to_device(v[1]);
+  const auto source = nb::cast<Array>(interop().attr("as_array")(v[0].object()));
+  return without_gil([&, is_foreign = !v[0].is<Array>()] {
+    Array copy = source.to(device);
+    // Another library may reuse its memory, on any stream, as soon as this returns.
+    if (is_foreign) source.device().synchronize();
+    return copy;
+  });
+}
+
 nb::object to_bytes(const Values& v) {
   const Array& array = to_array(v[0]);
   const auto bytes =
@@ -134,11 +145,7 @@ void bind_functions(const Scope& scope) {
   scope.define("synchronize()", "Waits for all that is queued on every device in use.",
                [](const Values&) { without_gil(synchronize); });
   scope.define("array(x, device=None)", "A copy of x on a device; by default, on the best one.",
-               [](const Values& v) {
-                 const Device device = to_device(v[1]);
-                 const auto source = nb::cast<Array>(interop().attr("as_array")(v[0].object()));
-                 return without_gil([&] { return source.to(device); });
-               });
+               copy_to_device);
   scope.define("from_dlpack(x)", "An array on the memory of a dense CUDA or host tensor.",
                [](const Values& v) { return interop().attr("from_dlpack")(v[0].object()); });
   const auto allocating = [](Array (*allocate)(ElementType, Array::Shape, Device, Stream)) {

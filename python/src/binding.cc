@@ -244,9 +244,10 @@ void Scope::define_function(const std::string& signature, const char* doc,
 
 void Scope::forbid(const std::vector<std::string>& names, const std::string& message) const {
   for (const std::string& name : names) {
-    // Set as an attribute, so that nanobind does not take `__init__` for a constructor.
-    scope_.attr(name.c_str()) = nb::cpp_function(
-        [message, raise = raise_](const nb::args&, const nb::kwargs&) { raise(message); });
+    const auto refuse = [message, raise = raise_](nb::handle, const nb::args&, const nb::kwargs&) {
+      raise(message);
+    };
+    nb::cpp_function_def(refuse, nb::scope(scope_), nb::name(name.c_str()), nb::is_method());
   }
 }
 
