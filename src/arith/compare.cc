@@ -45,8 +45,7 @@ Expr Scope::order(const Expr& comparison) {
   const Polynomial low = terms_of(slack, -1);
   const Polynomial high = terms_of(slack, 1);
   const std::int64_t margin = slack.constant + 1;
-  const bool was_narrow = within(range(comparison->operands[0]), kNarrowIndex) &&
-                          within(range(comparison->operands[1]), kNarrowIndex);
+  const bool was_narrow = is_narrow(comparison->operands[0]) && is_narrow(comparison->operands[1]);
   const auto attempt = [&](Op op, const Polynomial& a, const Polynomial& b) {
     if (was_narrow && !within(join(range(a), range(b)), kNarrowIndex)) return Expr();
     return ir::make(op, {build(a), build(b)});
@@ -62,6 +61,12 @@ Expr Scope::order(const Expr& comparison) {
     if (!result.defined()) result = attempt(Op::Lt, low - margin, high);
   }
   return result.defined() ? result : comparison;
+}
+
+/// Whether an index is known to fit 32 bits, and not just by being clamped.
+bool Scope::is_narrow(const Expr& index) {
+  const bool clamps = index->op == Op::Min || index->op == Op::Max;
+  return within(range(index), kNarrowIndex) && (!clamps || is_narrow(index->operands[0]));
 }
 
 /// A smaller polynomial that is negative exactly where `x` is.

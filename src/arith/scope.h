@@ -115,6 +115,7 @@ class Scope {
   Expr compare_integers(const Expr& comparison);
   Expr order(const Expr& comparison);
   Expr equate(const Expr& comparison);
+  bool is_narrow(const Expr& index);
   Polynomial reduce_inequality(Polynomial x);
   std::optional<Polynomial> without_extreme(const Polynomial& x);
   std::optional<Polynomial> without_low_terms(const Polynomial& x);
