@@ -96,7 +96,8 @@ class Verifier {
 
   void check_address(const Address& address, DType access) const {
     require(buffers_.contains(address.buffer.get()), "the buffer is not listed");
-    require(access.element() == address.buffer->type.element(), "the buffer holds another type");
+    require(address.buffer->legal || access.element() == address.buffer->type.element(),
+            "the buffer holds another type");
     require(is_counter_type(type_of(address.index)), "the index is not a scalar integer");
     require(!address.predicate.defined() || address.predicate->type == boolean(),
             "the predicate is not a scalar bool");
