@@ -22,6 +22,8 @@ using ir::Op;
 using ir::Reduction;
 
 constexpr std::int64_t kBatch = 128;
+/// The argmax of nothing.
+constexpr Bits kNoPosition = std::numeric_limits<std::int32_t>::max();
 
 /// What a maximum or a minimum of nothing gives.
 Bits extreme(DType type, bool lowest) {
@@ -262,18 +264,15 @@ class PointTranslator {
     const DType type = expr->operands[0]->type.element();
     const DType flag = ir::boolean();
     const int lanes = expr->type.lanes();
-    const auto position = [&](const std::function<Register(const Expr&)>& coordinate) {
-      Register flat = code_.constant(0);
-      for (const Expr& axis : std::span(expr->operands).subspan(1)) {
-        flat = compute(Op::Fma, ir::int32(), ir::int32(),
-                       {flat, code_.constant(stage_.extent_of(axis)), coordinate(axis)});
-      }
-      return flat;
-    };
+    const auto axes = std::span(expr->operands).subspan(1);
+    const auto is_empty = [&](const Expr& axis) { return stage_.extent_of(axis) == 0; };
+    const Register origin = std::ranges::any_of(axes, is_empty) ? code_.constant(kNoPosition)
+                            : axes.size() == 1                  ? start_of(axes[0])
+                                                                : code_.constant(0);
     Registers first(lanes, code_.constant(extreme(type, true)));
-    first.insert(first.end(), lanes, position([&](const Expr& axis) { return start_of(axis); }));
+    first.insert(first.end(), lanes, origin);
     const Registers last = fold(expr, 1, scope, first, [&](Registers best, const Registers& terms) {
-      const Register here = position([&](const Expr& axis) { return bound_.at(axis); });
+      const Register here = axes.size() == 1 ? bound_.at(axes[0]) : flat_position(axes);
       for (int lane = 0; lane < lanes; ++lane) {
         const Register stays = compute(Op::Or, flag, flag,
                                        {compute(Op::Le, flag, type, {terms[lane], best[lane]}),
@@ -284,6 +283,16 @@ class PointTranslator {
       return best;
     });
     return {last.begin() + lanes, last.end()};
+  }
+
+  Register flat_position(std::span<const Expr> axes) {
+    const DType type = ir::int32();
+    Register flat = code_.constant(0);
+    for (const Expr& axis : axes) {
+      const Register steps = compute(Op::Sub, type, type, {bound_.at(axis), start_of(axis)});
+      flat = compute(Op::Fma, type, type, {flat, code_.constant(stage_.extent_of(axis)), steps});
+    }
+    return flat;
   }
 
   Register start_of(const Expr& axis) {
