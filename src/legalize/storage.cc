@@ -19,10 +19,39 @@
 namespace lanewise::legalize {
 namespace {
 
+/// The number of elements in a buffer, if that is known.
+Expr length_of(const ir::BufferNode& buffer) {
+  if (buffer.space != ir::Space::Global) return ir::make_index(buffer.size);
+  if (!buffer.tensor.defined()) return {};
+  Expr length = ir::make_index(buffer.tensor.dtype().lanes());
+  for (const Expr& extent : buffer.tensor.shape()) {
+    length = length * extent.astype(ir::index_type());
+  }
+  return length;
+}
+
+/// A store that only the end of its buffer cuts short owns all of its vector: no other thread can
+/// touch the lanes that it leaves out.
+void claim_tails(ir::Block& block, arith::Analyzer& analyzer) {
+  for (ir::Stmt& stmt : block) {
+    ir::for_each_block(stmt, [&](ir::Block& inner) { claim_tails(inner, analyzer); });
+    auto* store = std::get_if<ir::Store>(&stmt);
+    if (store == nullptr || !store->to.count.defined()) continue;
+    const int lanes = store->value.dtype().lanes();
+    const std::int64_t run = analyzer.alignment(store->to.index, lanes & -lanes);
+    if (run <= store->owned) continue;
+    const Expr length = length_of(*store->to.buffer);
+    if (length.defined() && analyzer.proves(length <= store->to.index + store->to.count)) {
+      store->owned = run;
+    }
+  }
+}
+
 class StorageLegalizer {
  public:
-  StorageLegalizer(ir::Kernel& kernel, const runtime::Capabilities& target)
-      : kernel_(kernel), plans_(plan_buffers(kernel, target, analyzer_)) {
+  StorageLegalizer(ir::Kernel& kernel, const runtime::Capabilities& target) : kernel_(kernel) {
+    claim_tails(kernel.body, analyzer_);
+    plans_ = plan_buffers(kernel, target, analyzer_);
     for (BufferPlan& plan : plans_) plan_of_[plan.logical.get()] = &plan;
   }
 

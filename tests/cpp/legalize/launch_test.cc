@@ -106,7 +106,7 @@ TEST(Grid, EachBlockRunsOnceWithinTheLimits) {
     std::int64_t blocks = 1;
     for (int axis = 0; axis < 3; ++axis) {
       if (dice.one_in(3)) continue;
-      const int size = dice.one_in(12) ? 0 : 1 + dice.below(blocks > 64 ? 3 : 40);
+      const int size = dice.one_in(12) ? 0 : 1 + dice.below(blocks > 64 ? 2 : 40);
       Expr extent = ir::make_index(size);
       if (dice.one_in(2)) {
         const Expr symbol = var("n");

@@ -183,13 +183,14 @@ TEST(Storage, ASubWordStoreTakesTheFirstCaseThatIsProved) {
   };
   EXPECT_THAT(note("int8x4", 1, 4, {}), HasSubstr("whole words"));
   EXPECT_THAT(note("int8", 1, 1, runtime::cuda_capabilities(75, false)), HasSubstr("native"));
-  EXPECT_THAT(note("int8x4", 4, 1, {}), HasSubstr("read, modify and write"));
+  EXPECT_THAT(note("int8x4", 1, 1, {}), HasSubstr("read, modify and write"));
+  EXPECT_THAT(note("int8x3", 4, 1, {}), HasSubstr("read, modify and write"));
   EXPECT_THAT(note("int8", 1, 1, {}), HasSubstr("atomic AND, then OR, because of a test"));
 }
 
 TEST(Storage, FullVectorsMoveSixteenBytesDespiteATail) {
   for (const auto& target : {runtime::cuda_capabilities(75, false), runtime::Capabilities()}) {
-    EXPECT_THAT(legalized(tailed_copy("uint8x16", 16), target).notes,
+    EXPECT_THAT(legalized(tailed_copy("uint8x16", 1), target).notes,
                 ElementsAre(HasSubstr("loads of 16"), HasSubstr("stores of 16")));
   }
 }
