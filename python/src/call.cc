@@ -24,7 +24,8 @@ class Call {
     nb::object staging;
     if (!take(given)) {
       staging = interop().attr("Staging")(given, describe_slots());
-      if (!take(nb::tuple(staging.attr("arguments")))) {
+      const nb::object dense = staging.attr("arguments");
+      if (!take(nb::tuple(nb::handle(dense)))) {
         throw InternalError("An argument is still not dense after staging.");
       }
     }
