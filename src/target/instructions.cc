@@ -97,7 +97,9 @@ void add_conversions(std::vector<Row>& rows) {
   const DType word = ir::uint32();
   const DType single = ir::float32();
   const auto encode = [](DType type, bool saturate) {
-    return [=](Arguments x) { return to_word(ir::make(Op::Vector, x).astype(type, saturate)); };
+    return [=](Arguments x) {
+      return to_word((x.size() == 1 ? x[0] : ir::make(Op::Vector, x)).astype(type, saturate));
+    };
   };
   const auto decode = [](DType type) {
     return [=](Arguments x) { return from_word(x[0], type).astype(ir::float32()); };
