@@ -49,11 +49,12 @@ Access describe(const ir::Address& address, int element_bits, int lanes,
   access.granule = lowest_bit(access.alignment() | access.bits());
   if (!address.count.defined()) return access;
 
-  const int step = static_cast<int>(analyzer.alignment(address.count, most));
-  if (step % lanes == 0 || lanes == 1) {
+  const arith::Congruence count = analyzer.congruence(address.count);
+  if (count.modulus % lanes == 0 && count.remainder % lanes == 0) {
     access.predicate = both(access.predicate, analyzer.simplify(0 < address.count));
   } else {
     access.count = analyzer.simplify(maximum(minimum(address.count, lanes), 0));
+    const int step = static_cast<int>(analyzer.alignment(address.count, most));
     access.granule = std::min(access.granule, step * element_bits);
   }
   return access;

@@ -1,7 +1,10 @@
 // A load fetches the units that hold its lanes, and cuts its bits out of them.
 #include <algorithm>
+#include <iterator>
+#include <span>
 #include <utility>
 
+#include "ir/evaluate.h"
 #include "legalize/storage_lower.h"
 
 namespace lanewise::legalize {
@@ -14,18 +17,32 @@ class Loader {
 
   /// The words of the value, with zeros for the lanes that take no part.
   Words load(const Access& access) {
-    if (access.count.defined()) return load_counted(access);
+    Words words = access.count.defined() ? load_counted(access) : load_full(access);
+    for (const Held& held : held_) group_.finish.emplace_back(ir::Load{held.var, held.address()});
+    return words;
+  }
+
+ private:
+  /// A local that starts as zeros and carries a value out of a branch, and its name after that.
+  struct Held {
+    ir::Buffer buffer;
+    Expr var;
+
+    ir::Address address() const { return unit_at(buffer, ir::make_index(0)); }
+    ir::Store store(const Expr& value) const { return {address(), value, 1, {}}; }
+  };
+
+  Expr zero() const { return ir::make_bits(plan_.word(), 0); }
+  int reach() const {
+    return std::max(std::min(plan_.padded, plan_.quiet), plan_.load_units.front());
+  }
+
+  Words load_full(const Access& access) {
     Words words = read_full(access, access.predicate);
     if (access.predicate.defined() && plan_.always_readable) {
       for (Expr& word : words) word = where(access.predicate, word, zero());
     }
     return words;
-  }
-
- private:
-  Expr zero() const { return ir::make_bits(plan_.word(), 0); }
-  int reach() const {
-    return std::max(std::min(plan_.padded, plan_.quiet), plan_.load_units.front());
   }
 
   /// Where alignment is poor, shifting words beats loading their bytes one by one.
@@ -90,6 +107,8 @@ class Loader {
           fetch(piece.unit, index_of(access, piece, analyzer_), both(access.predicate, live)));
     }
     Words words = extract(access, touched, fetched);
+    const bool skips_whole_units = !plan_.always_readable && touched.widest() <= access.granule;
+    if (skips_whole_units) return words;
     const Expr count =
         access.predicate.defined() ? where(access.predicate, access.count, 0) : access.count;
     const Words masks = lane_masks(access, count, analyzer_);
@@ -106,17 +125,20 @@ class Loader {
     const Expr full = both(access.predicate, is_full);
     Words words = read_full(access, full);
 
-    const int count = static_cast<int>(words.size());
-    const ir::Buffer gathered = temporary(count, group_.finish);
-    const Expr partial = both(access.predicate, analyzer_.simplify(~is_full));
-    append_if(group_.finish, partial, {gather(access, gathered)});
-    const Words rest = read_temporary(gathered, group_.finish);
-    for (int at = 0; at < count; ++at) words[at] = where(full, words[at], rest[at]);
+    // If the value is just what was fetched, the loop can fill the same locals.
+    const bool in_place = std::ranges::equal(words, held_words(), ir::same);
+    const std::size_t first = in_place ? 0 : held_.size();
+    for (std::size_t at = 0; !in_place && at < words.size(); ++at) {
+      const Expr gathered = hold(plan_.word(), group_.finish).var;
+      words[at] = where(full, words[at], gathered);
+    }
+    append_if(group_.finish, both(access.predicate, ir::fold(~is_full)), {gather(access, first)});
     return words;
   }
 
-  /// Every word is updated at each step: a run-time index would move `gathered` out of registers.
-  ir::For gather(const Access& access, const ir::Buffer& gathered) {
+  /// Fills the locals from number `first`. Every word is updated at each step: a run-time index
+  /// would move them out of registers.
+  ir::For gather(const Access& access, std::size_t first) {
     const Steps steps = steps_through(access, analyzer_);
     BufferPlan unreported = plan_;
     LoadGroup inner;
@@ -124,11 +146,18 @@ class Loader {
     if (steps.shift.defined()) step[0] = low_bits(step[0], steps.access.bits()) << steps.shift;
 
     ir::Block body = std::move(inner.issue);
-    const Words before = read_temporary(gathered, body);
-    for (std::size_t at = 0; at < before.size(); ++at) {
-      const Expr& part = step[at % step.size()];
-      const Expr after = steps.shift.defined() ? before[at] | part : part;
-      write_temporary(gathered, at, where(steps.word == at / step.size(), after, before[at]), body);
+    std::size_t at = 0;
+    for (const Held& held : std::span(held_).subspan(first)) {
+      const Expr before = ir::make_value(held.var.dtype(), name_ + "_before");
+      Words words = lanes_of(before);
+      for (Expr& word : words) {
+        const Expr& part = step[at % step.size()];
+        word =
+            where(steps.word == at / step.size(), steps.shift.defined() ? word | part : part, word);
+        ++at;
+      }
+      body.emplace_back(ir::Load{before, held.address()});
+      body.emplace_back(held.store(vector_of(words)));
     }
     return {steps.counter, steps.extent, std::move(body)};
   }
@@ -138,18 +167,16 @@ class Loader {
   Words fetch(int unit, const Expr& index, const Expr& guard) {
     plan_.loads.insert(unit);
     const Expr var = ir::make_value(plan_.type_of(unit), name_);
-    Words words = lanes_of(unit < kWordBits ? ir::make(ir::Op::Cast, ir::uint32(), var) : var);
+    const Expr value = unit < kWordBits ? ir::make(ir::Op::Cast, ir::uint32(), var) : var;
     const bool guarded = guard.defined() && !ir::is_int(guard, 1);
     if (!guarded || plan_.always_readable) {
       group_.issue.emplace_back(
           ir::Load{var, unit_at(plan_.legal, guarded ? where(guard, index, 0) : index)});
-      return words;
+      return lanes_of(value);
     }
-    const ir::Buffer held = temporary(words_in(unit), group_.prepare);
-    ir::Block body = {ir::Load{var, unit_at(plan_.legal, index)}};
-    for (std::size_t at = 0; at < words.size(); ++at) write_temporary(held, at, words[at], body);
-    append_if(group_.issue, guard, std::move(body));
-    return read_temporary(held, group_.finish);
+    const Held held = hold(value.dtype(), group_.prepare);
+    append_if(group_.issue, guard, {ir::Load{var, unit_at(plan_.legal, index)}, held.store(value)});
+    return lanes_of(held.var);
   }
 
   /// The access's bits, from the words of each piece.
@@ -188,27 +215,18 @@ class Loader {
     return chosen;
   }
 
-  /// A local buffer of words that `out` sets to zero.
-  ir::Buffer temporary(int count, ir::Block& out) {
-    auto buffer = std::make_shared<const ir::BufferNode>(
-        ir::BufferNode{name_ + "_held", ir::Space::Local, plan_.word(), count, {}, true});
-    group_.temporaries.push_back(buffer);
-    for (int at = 0; at < count; ++at) write_temporary(buffer, at, zero(), out);
-    return buffer;
+  /// A new local, which `out` sets to zeros.
+  Held hold(DType type, ir::Block& out) {
+    group_.temporaries.push_back(std::make_shared<const ir::BufferNode>(
+        ir::BufferNode{name_ + "_held", ir::Space::Local, type, 1, {}, true}));
+    held_.push_back({group_.temporaries.back(), ir::make_value(type, name_)});
+    out.emplace_back(held_.back().store(ir::make_bits(type, 0)));
+    return held_.back();
   }
 
-  static void write_temporary(const ir::Buffer& buffer, std::size_t at, const Expr& word,
-                              ir::Block& out) {
-    const Expr index = ir::make_index(static_cast<std::int64_t>(at));
-    out.emplace_back(ir::Store{unit_at(buffer, index), word, 1, {}});
-  }
-
-  Words read_temporary(const ir::Buffer& buffer, ir::Block& out) const {
+  Words held_words() const {
     Words words;
-    for (int at = 0; at < buffer->size; ++at) {
-      words.push_back(ir::make_value(buffer->type, name_));
-      out.emplace_back(ir::Load{words.back(), unit_at(buffer, ir::make_index(at))});
-    }
+    for (const Held& held : held_) std::ranges::move(lanes_of(held.var), std::back_inserter(words));
     return words;
   }
 
@@ -216,6 +234,7 @@ class Loader {
   BufferPlan& plan_;
   arith::Analyzer& analyzer_;
   LoadGroup& group_;
+  std::vector<Held> held_;
 };
 
 }  // namespace

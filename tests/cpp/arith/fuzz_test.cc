@@ -1,13 +1,13 @@
 // Random expressions in the shapes that the rules look for, against evaluation.
-// LANEWISE_FUZZ_SCALE multiplies their number.
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <cstdlib>
+#include <cmath>
 #include <random>
 #include <vector>
 
 #include "arith/analyzer.h"
+#include "fuzz.h"
 #include "ir/evaluate.h"
 #include "ir/print.h"
 
@@ -238,11 +238,6 @@ class Generator {
   std::vector<Expr> data_;
   std::vector<Expr> made_;
 };
-
-int scaled(int count) {
-  const char* scale = std::getenv("LANEWISE_FUZZ_SCALE");
-  return count * (scale != nullptr ? static_cast<int>(std::strtol(scale, nullptr, 10)) : 1);
-}
 
 /// Returns how many samples were compared.
 int check(Generator& generator, const Expr& expr, const std::vector<Expr>& facts, bool by_user) {

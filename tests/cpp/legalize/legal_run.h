@@ -2,13 +2,13 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdlib>
 #include <random>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "arith/simplify_block.h"
+#include "fuzz.h"
 #include "ir/verify.h"
 #include "legalize/legalize.h"
 #include "legalize/verify_legal.h"
@@ -37,12 +37,6 @@ class Dice {
  private:
   std::mt19937 random_;
 };
-
-/// LANEWISE_FUZZ_SCALE multiplies the number of random cases.
-inline int scaled(int count) {
-  const char* scale = std::getenv("LANEWISE_FUZZ_SCALE");
-  return count * (scale != nullptr ? static_cast<int>(std::strtol(scale, nullptr, 10)) : 1);
-}
 
 /// CUDA, a target with nothing optional, or any mixture.
 inline runtime::Capabilities random_target(Dice& dice) {
