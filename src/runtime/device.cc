@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -11,6 +12,7 @@
 #include <cstdlib>
 #include <deque>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 #include "lanewise/error.h"
@@ -20,6 +22,7 @@ namespace lanewise {
 namespace runtime {
 namespace {
 
+std::atomic<bool> any_opened = false;
 std::atomic<bool> exited = false;
 std::atomic<bool> forked = false;
 
@@ -34,13 +37,29 @@ void refuse_if_drivers_are_gone() {
 
 /// A driver that is torn down while its threads still run commands crashes the process.
 void close_devices() {
-  if (drivers_are_gone()) return;
-  try {
-    synchronize();
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): nobody is left to tell.
-  }
+  if (!any_opened || drivers_are_gone()) return;
+  // The drivers' thread-local objects in the exiting thread are already destroyed.
+  std::thread([] {
+    try {
+      synchronize();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): nobody is left to tell.
+    }
+  }).join();
   exited = true;
 }
+
+/// An exit handler can be too late: LLVM and the validation layer create static objects as they
+/// work, which die before handlers that were registered earlier. Thread-local ones die before all.
+struct MainThreadWatch {
+  ~MainThreadWatch() {
+    if (gettid() == getpid()) close_devices();
+  }
+};
+
+[[maybe_unused]] const bool is_watching = [] {
+  thread_local const MainThreadWatch watch;
+  return true;
+}();
 
 }  // namespace
 
@@ -57,8 +76,10 @@ class Adapter {
     const std::lock_guard lock(mutex_);
     if (opened() == nullptr) {
       backend_ = listing.open().release();
-      // Handlers run last to first, so this one precedes those that the driver has registered.
-      if (api != Api::Reference) std::atexit(close_devices);
+      if (api != Api::Reference) {
+        any_opened = true;
+        std::atexit(close_devices);  // In case MainThreadWatch is on another thread.
+      }
     }
     return *opened();
   }
