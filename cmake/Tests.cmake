@@ -28,3 +28,10 @@ foreach(folder IN LISTS test_folders)
   add_test(NAME ${folder} COMMAND test_${folder} --gtest_brief=1)
   add_dependencies(cpp_tests test_${folder})
 endforeach()
+
+# Once this is linked in, opening libcuda.so.1 finds it and never a real driver.
+add_library(mock_cuda SHARED tests/cpp/mock_cuda/mock_cuda.cc)
+set_target_properties(mock_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                                           LIBRARY_OUTPUT_DIRECTORY mock_cuda)
+target_link_libraries(mock_cuda PRIVATE lanewise_internal)
+target_link_libraries(test_runtime PRIVATE mock_cuda)
