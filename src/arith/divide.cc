@@ -47,7 +47,7 @@ std::vector<Term> shared_factors(const Polynomial& x, const Polynomial& divisor)
     Term factor = common_factor(all, term);
     if (!factor.factors.empty() || factor.coefficient > 1) factors.push_back(std::move(factor));
   }
-  std::stable_sort(factors.begin(), factors.end(), [](const Term& a, const Term& b) {
+  std::sort(factors.begin(), factors.end(), [](const Term& a, const Term& b) {
     return std::pair(a.factors.size(), a.coefficient) > std::pair(b.factors.size(), b.coefficient);
   });
   return factors;

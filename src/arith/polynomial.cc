@@ -215,11 +215,12 @@ Expr PolynomialTable::build(const Polynomial& polynomial) {
   std::vector<const Term*> terms;
   terms.reserve(polynomial.terms.size());
   for (const Term& term : polynomial.terms) terms.push_back(&term);
-  const auto rank = [](const Term* term) {
-    return std::tuple(term->coefficient > 0, term->factors.size(), std::abs(term->coefficient));
+  const auto rank = [&](const Term* term) {
+    return std::tuple(term->coefficient > 0, term->factors.size(), std::abs(term->coefficient),
+                      polynomial.terms.data() - term);
   };
-  std::stable_sort(terms.begin(), terms.end(),
-                   [&](const Term* a, const Term* b) { return rank(a) > rank(b); });
+  std::sort(terms.begin(), terms.end(),
+            [&](const Term* a, const Term* b) { return rank(a) > rank(b); });
 
   std::int64_t constant = polynomial.constant;
   Expr sum;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <optional>
 #include <vector>
 
@@ -11,7 +12,7 @@ namespace lanewise::arith {
 
 /// Thrown where a coefficient would overflow, or a polynomial grow too long. It never leaves this
 /// folder: the expression in question stays as it is.
-struct TooLarge {};
+struct TooLarge : std::exception {};
 
 std::int64_t floor_div(std::int64_t a, std::int64_t b);
 inline std::int64_t floor_mod(std::int64_t a, std::int64_t b) { return a - floor_div(a, b) * b; }

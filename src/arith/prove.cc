@@ -4,6 +4,7 @@
 //   n - 1 - i // m >= 0      follows from     n * m - 1 - i >= 0     as m * (i // m) <= i
 //                            follows from     0 >= 0                 as i <= n * m - 1
 #include <algorithm>
+#include <tuple>
 
 #include "arith/scope.h"
 #include "ir/rewrite.h"
@@ -48,9 +49,11 @@ bool Scope::search(const Polynomial& goal, Proof& proof) {
       if (std::find(atoms.begin(), atoms.end(), atom) == atoms.end()) atoms.push_back(atom);
     }
   }
-  std::stable_sort(atoms.begin(), atoms.end(), [&](const Atom* a, const Atom* b) {
-    return context_.traits_of(a->expr).level > context_.traits_of(b->expr).level;
-  });
+  const auto rank = [&](const Atom* atom) {
+    return std::tuple(context_.traits_of(atom->expr).level, atom->expr->hash, atom->serial);
+  };
+  std::sort(atoms.begin(), atoms.end(),
+            [&](const Atom* a, const Atom* b) { return rank(a) > rank(b); });
   try {
     const Polynomial reduced = split(goal, goal.content()).quotient;
     for (const Atom* atom : atoms) {

@@ -215,7 +215,7 @@ Expr Scope::where_rules(const Expr& expr) {
     const bool repeats = value->op == Op::Where && ir::same(value->operands[0], condition);
     return repeats ? value->operands[at] : value;
   };
-  const Expr taken = arm(1);
+  Expr taken = arm(1);
   const Expr other = arm(2);
   if (ir::same(taken, other)) return taken;
   if (expr->type.is_bool() && ir::is_int(taken, 1) && ir::is_int(other, 0)) return condition;

@@ -138,7 +138,7 @@ class CollectiveLowering {
     const bool within_subgroup = subgroup_ % reduce.stride == 0;
     const int sharers = within_subgroup ? std::gcd(reduce.width, subgroup_ / reduce.stride) : 1;
     const Partials partials = {reduce.width / sharers, sharers};
-    const Expr partial = butterfly(reduce, reduce.value, sharers, partials.count == 1, out);
+    Expr partial = butterfly(reduce, reduce.value, sharers, partials.count == 1, out);
     if (partials.count == 1) return partial;
     note(fmt::format("a reduction across {} threads", reduce.width));
     return in_chunks(partial, kernel_.threads / sharers,

@@ -55,7 +55,7 @@ Expr unpack_words(const Words& words, DType type) {
     return reinterpret(ir::make(Op::Cast, ir::integer(type.total_bits(), false), words[0]), type);
   }
   const int count = words_in(type.total_bits());
-  const Expr padded = reinterpret(vector_of(slice_words(words, 0, count)),
+  Expr padded = reinterpret(vector_of(slice_words(words, 0, count)),
                                   type.with_lanes(count * kWordBits / type.bits()));
   if (padded.dtype() == type) return padded;
   Words lanes = lanes_of(padded);
