@@ -29,7 +29,7 @@ def test_a_bad_call_leaves_the_arguments_and_the_device_as_they_were(target):
     calls = [
         ((), "Source"),
         ((x,), "step"),
-        ((x, 1, y, y), "3"),
+        ((x, 1, y, y), "got 4"),
         ((x.astype(np.uint8), 1, y), "Source.*uint8"),
         ((x.astype(np.complex64), 1, y), "Source.*complex64"),
         ((x.astype(object), 1, y), "Source.*object"),

@@ -93,7 +93,8 @@ class Staging:
 
     def __init__(self, given: Sequence[Any], slots: Sequence[Slot]) -> None:
         self.arguments = list(given)
-        self._afterwards: list[Callable[[], object]] = []
+        # Each gets its argument's stand-in. Closing over `self` would keep large arrays in a cycle.
+        self._afterwards: dict[int, Callable[[Any], object]] = {}
         self._copied: set[int] = set()
         self._slots = slots
         self._footprints: dict[int, NDArray[Any]] = {}
@@ -105,8 +106,8 @@ class Staging:
 
     def finish(self) -> None:
         with host_memory():
-            for step in self._afterwards:
-                step()
+            for position, step in self._afterwards.items():
+                step(self.arguments[position])
 
     def _stage(self, position: int, x: Any) -> None:
         name = self._slots[position][0]
@@ -118,7 +119,7 @@ class Staging:
             array = self.arguments[position] = from_dlpack(x, f"The argument {name}")
             # Its library's stream is unknown, so the call stands between two waits.
             array.device.synchronize()
-            self._afterwards.append(array.device.synchronize)
+            self._afterwards[position] = lambda array: array.device.synchronize()
 
     def _stage_numpy(self, position: int, x: NDArray[Any] | np.generic) -> None:
         name, dtype, _, written = self._slots[position]
@@ -129,7 +130,7 @@ class Staging:
         if copied:
             self._copied.add(position)
         if copied and written:
-            self._afterwards.append(lambda: np.copyto(values, from_host(self.arguments[position])))
+            self._afterwards[position] = lambda dense: np.copyto(values, from_host(dense))
 
     def _stage_torch(self, position: int, x: Any, torch: Torch) -> None:
         name, _, _, written = self._slots[position]
@@ -143,9 +144,7 @@ class Staging:
         self.arguments[position] = torch.dense_copy(x, name)
         self._copied.add(position)
         if written:
-            self._afterwards.append(
-                lambda: torch.bits(x).copy_(torch.bits(self.arguments[position]))
-            )
+            self._afterwards[position] = lambda dense: torch.bits(x).copy_(torch.bits(dense))
 
     def _check_overlaps(self) -> None:
         """The runtime checks those that it can see, but copies hide theirs."""

@@ -9,8 +9,6 @@
 namespace lanewise::python {
 namespace {
 
-std::string class_of(nb::handle object) { return nb::inst_name(object).c_str(); }
-
 bool is_numpy(nb::handle object, const char* type) {
   if (PyLong_CheckExact(object.ptr()) || PyBool_Check(object.ptr())) return false;
   return nb::isinstance(object, nb::module_::import_("numpy").attr(type));
@@ -34,7 +32,7 @@ std::optional<Operand> to_number(nb::handle object) {
 
 /// The name in a NumPy, ml_dtypes or PyTorch object that stands for a type.
 std::optional<std::string> foreign_dtype_name(nb::handle object) {
-  if (class_of(object) == "torch.dtype") {
+  if (std::string_view(nb::repr(object.type()).c_str()) == "<class 'torch.dtype'>") {
     std::string name = nb::str(object).c_str();
     name = name.substr(name.find('.') + 1);
     return name == "float4_e2m1fn_x2" ? "float4_e2m1fnx2" : name;
@@ -200,8 +198,8 @@ nb::dict Value::parameters_for(std::size_t count, std::string_view meaning) cons
 }
 
 void Value::refuse(std::string_view expected) const {
-  raise_(
-      fmt::format("{} must be {}, not {}.", role_, expected, given() ? class_of(object_) : "None"));
+  raise_(fmt::format("{} must be {}, not {}.", role_, expected,
+                     given() ? nb::inst_name(object_).c_str() : "None"));
   throw InternalError("A Raise function returned.");
 }
 
