@@ -2,6 +2,7 @@
 // overflows and loses small arguments, and nothing for float64: those are polynomials here.
 #include <fmt/format.h>
 
+#include <array>
 #include <cmath>
 #include <numbers>
 
@@ -26,7 +27,7 @@ using Polynomial = std::vector<Real>;
 // Leading digits with trailing zeros, so that a product with a whole number is exact, and the rest.
 constexpr double kLn2High = 0x1.62e42feep-1;
 constexpr double kLn2Low = 0x1.a39ef35793c76p-33;
-constexpr double kHalfPi[] = {0x1.921fb544p0, 0x1.0b4611a6p-34, 0x1.3198a2e037073p-69};
+constexpr std::array kHalfPi = {0x1.921fb544p0, 0x1.0b4611a6p-34, 0x1.3198a2e037073p-69};
 
 bool is_double(const Expr& x) { return x->type.bits() == 64; }
 std::uint64_t bits_of(const Expr& x, double value) {
@@ -88,9 +89,29 @@ Expr near_zero(Real (*ratio)(Real), const Expr& x, double limit, int terms) {
   return x * evaluate(interpolate(ratio, center, center, terms), fma(x, x, -center));
 }
 
+// The portable APIs promise nothing outside the ordinary domain. SwiftShader, for one, gives -88
+// for log(0) and infinity for exp(NaN).
+
 Expr exp_single(const Expr& x) {
-  const Expr vanishes = (as_unsigned(x) > bits_of(x, -104)) & ~is_nan(x);
-  return where(vanishes, 0, exp(x));
+  return where(is_nan(x), x, where(as_unsigned(x) > bits_of(x, -104), 0, exp(x)));
+}
+
+/// `ordinary`, or the logarithm of `x` where that is not finite.
+Expr log_or_special(const Expr& ordinary, const Expr& x) {
+  const Expr beyond = where(as_unsigned(x) == bits_of(x, HUGE_VAL), x, std::nan(""));
+  return where(magnitude_of(x) == 0, -HUGE_VAL,
+               where(as_unsigned(x) < bits_of(x, HUGE_VAL), ordinary, beyond));
+}
+
+/// A subnormal's bits count units of 2^-149.
+Expr log_single(const Expr& x) {
+  const Expr subnormal = as_unsigned(x) < bits_of(x, 0x1p-126);
+  const Expr scaled = log(where(subnormal, as_signed(x).astype(x->type), x));
+  return log_or_special(where(subnormal, scaled - 149 * std::numbers::ln2, scaled), x);
+}
+
+Expr nan_unless_finite(const Expr& result, const Expr& x) {
+  return where(magnitude_of(x) < bits_of(x, HUGE_VAL), result, std::nan(""));
 }
 
 Expr exp_double(const Expr& x) {
@@ -115,10 +136,8 @@ Expr log_double(const Expr& x) {
   const Expr ratio = (near_one - 1) / (near_one + 1);
   Polynomial series;
   for (int n = 1; n < 24; n += 2) series.push_back(2.0L / n);
-  const Expr result =
-      power * kLn2High + (power * kLn2Low + ratio * evaluate(series, ratio * ratio));
-  return where(parts.is_zero(), -HUGE_VAL,
-               where(parts.nan | parts.negative, std::nan(""), where(parts.infinite, x, result)));
+  return log_or_special(
+      power * kLn2High + (power * kLn2Low + ratio * evaluate(series, ratio * ratio)), x);
 }
 
 /// The sine of `x` plus so many quarter turns.
@@ -167,21 +186,21 @@ Expr error_function(Machine& machine, const Expr& x) {
 }  // namespace
 
 Expr transcendental(Machine& machine, Op op, const Expr& x) {
-  const bool guarded = op == Op::Exp && !machine.has(runtime::Feature::FloatControls);
-  const bool built_in = !is_double(x) && op != Op::Tanh && op != Op::Erf && !guarded;
-  if (machine.has(runtime::Feature::Ieee) || built_in) return ir::make(op, {x});
+  if (machine.has(runtime::Feature::Ieee)) return ir::make(op, {x});
   const std::string name = fmt::format("{}_{}", ir::name_of(op), x->type.name());
   return machine.call(name, {x}, [&](Arguments parameters) {
     const Expr& value = parameters[0];
     // clang-format off
     switch (op) {
       case Op::Exp: return is_double(x) ? exp_double(value) : exp_single(value);
-      case Op::Log: return log_double(value);
+      case Op::Log: return is_double(x) ? log_double(value) : log_single(value);
       case Op::Tanh: return hyperbolic_tangent(machine, value);
       case Op::Erf: return error_function(machine, value);
-      default: return sine_double(value, op == Op::Cos ? 1 : 0);
+      default: break;
     }
     // clang-format on
+    return nan_unless_finite(
+        is_double(x) ? sine_double(value, op == Op::Cos ? 1 : 0) : ir::make(op, {value}), value);
   });
 }
 
