@@ -265,9 +265,34 @@ def test_dot4_in_every_sign_pairing(target, native):
     cases.check(cases.run(target, word, operands, kernels, **adjustments), operands, expected)
 
 
+def test_division_of_axes_rounds_down_whatever_their_ranges_prove(target):
+    n, count = lw.scalar("n", "int32"), 64
+    steps = [
+        lambda i: (i - 37) // 5,
+        lambda i: (i - 37) % 768,
+        lambda i: (i - 37) // 4,
+        lambda i: (i - 37) % 8,
+        lambda i: (i - 37) // -3,
+        lambda i: 100 // (i + 1),
+        lambda i: -100 % (i + 1),
+    ]
+
+    def body(b, out):
+        i = b.index("threadIdx.x", count)
+        for row, value in enumerate([*(step(i) for step in steps), 100 // i, (i - 37) % n]):
+            out[row, i] = value
+
+    Y = lw.extern((len(steps) + 2, count), "int32", [], body, name="Y")
+    i = np.arange(count)
+    kernel = target.build(Y, [n, Y])
+    for divisor in (0, 7, -7):
+        by_zero = [oracle.floor_divide(100, i), oracle.floor_remainder(i - 37, divisor)]
+        np.testing.assert_array_equal(kernel(divisor), [*(step(i) for step in steps), *by_zero])
+
+
 def test_scalar_arguments_of_every_width_arrive_whole(target):
     values = {"bool": True, "int4": -3, "int8": -100, "uint16": 65000, "float8_e5m2": -1.5}
-    values |= {"bfloat16": 3.0, "float32": -2.0**40, "uint32": 2**32 - 2, "int64": -(2**40) - 5}
+    values |= {"bfloat16": 3.0, "float32": -(2.0**40), "uint32": 2**32 - 2, "int64": -(2**40) - 5}
     scalars = [lw.scalar(f"a_{name}", name) for name in values]
 
     def body(b, out):

@@ -23,9 +23,15 @@ def destinations(target):
     return [each for each in TYPES.values() if each is not FLOAT64 or cases.has_float64(target)]
 
 
+def around(source, points):
+    """The codes nearest to each point and to its negative, and their neighbours."""
+    centers = np.unique(source.codes(np.concatenate([points, -points]), source in WIDE_INTEGERS))
+    return np.concatenate([centers, centers + 1, centers - 1]) & np.uint64((1 << source.bits) - 1)
+
+
 @functools.cache
 def inputs(source):
-    """Every code of a small type. Of a wide one, those at and around each rounding boundary."""
+    """Every code of a small type. Of a wide one, those around the rounding boundaries."""
     if source.bits <= 16:
         return source.all_codes()
     rng = np.random.default_rng(source.bits)
@@ -36,15 +42,11 @@ def inputs(source):
     points += [singles.astype(Number) + np.spacing(singles).astype(Number) / 2]
     points += [np.array([0, np.inf, np.nan, 127, 255, 32767, 65535], Number)]
     for each in [*oracle.NARROW_FLOATS, *oracle.DECLARED]:
-        sparse = source is not FLOAT32 or each.record is not None
-        step = 37 if sparse and len(each.ties) > 1000 else 1
-        points += [each.ties[::-step]]
-    points = np.concatenate(points)
-    centers = np.unique(source.codes(np.concatenate([points, -points]), source in WIDE_INTEGERS))
-    mask = np.uint64((1 << source.bits) - 1)
-    around = [centers, (centers + 1) & mask, (centers - 1) & mask]
+        points += [each.ties[:: -67 if each.bits == 16 else 1]]
     shortened = source.random_codes(rng, 2000) >> rng.integers(0, source.bits, 2000, np.uint64)
-    return np.concatenate([*around, source.random_codes(rng, 2000), shortened])
+    return np.concatenate(
+        [around(source, np.concatenate(points)), source.random_codes(rng, 2000), shortened]
+    )
 
 
 @functools.cache
@@ -69,7 +71,7 @@ def check_conversions(target, source, types, lanes, **adjustments):
 
 @pytest.mark.parametrize("to", oracle.NARROW_FLOATS, ids=str)
 def test_the_oracle_rounds_float32_as_ml_dtypes_does(to):
-    singles = inputs(FLOAT32).astype(np.uint32).view(np.float32)
+    singles = np.append(inputs(FLOAT32), around(FLOAT32, to.ties)).astype(np.uint32).view("float32")
     singles = singles[~np.isnan(singles)]
     with np.errstate(all="ignore"):
         theirs = singles.astype(oracle.numpy_type(to.name)).view(f"uint{max(to.bits, 8)}")
@@ -82,8 +84,15 @@ def test_every_code_of_a_small_type_converts_to_every_type(target, source):
 
 
 @pytest.mark.parametrize("source", [FLOAT32, *WIDE_INTEGERS], ids=str)
-def test_wide_types_round_once_at_every_boundary(target, source):
+def test_wide_types_round_once(target, source):
     check_conversions(target, source, [*destinations(target), *oracle.DECLARED], lanes=1)
+
+
+@pytest.mark.parametrize("to", [TYPES["float16"], TYPES["bfloat16"]], ids=str)
+def test_float32_rounds_to_16_bits_at_every_boundary(target, to):
+    operands = [around(FLOAT32, to.ties)]
+    results = cases.run(target, FLOAT32, operands, {"cast": lambda x: x.astype(to.name)}, lanes=4)
+    cases.check(results, operands, {"cast": oracle.convert(operands[0], FLOAT32, to)})
 
 
 def test_float64_rounds_once_or_is_refused(target):
