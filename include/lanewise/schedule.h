@@ -65,6 +65,7 @@ class Stage {
   /// The position of `axis` among this stage's axes; `step` names the caller in errors.
   int resolve(const Axis& axis, const std::string& step) const;
   Axis handle(int id) const;
+  std::pair<Axis, Axis> split(const Axis& axis, std::int64_t factor, bool by_parts);
 
   std::shared_ptr<schedule::State> state_;
   Tensor tensor_;

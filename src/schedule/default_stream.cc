@@ -1,0 +1,103 @@
+// Defaults whose threads lie along the results: streaming kernels and column reductions.
+#include <algorithm>
+#include <numeric>
+
+#include "schedule/defaults.h"
+#include "schedule/loops.h"
+
+namespace lanewise::schedule {
+namespace {
+
+/// What each thread should have in flight for memory to run at full speed.
+constexpr std::int64_t kLoadedBits = 256;
+constexpr std::int64_t kMostRepeats = 4;
+/// The nodes that lanes and repeats may multiply a body to.
+constexpr std::int64_t kLargestBody = 2048;
+/// With fewer threads than this, a large device is not full.
+constexpr std::int64_t kManyThreads = 1 << 17;
+
+struct Vectors {
+  std::int64_t lanes;
+  /// By one thread for one vector.
+  std::int64_t loaded_bits;
+};
+
+/// The widest type that streams gets whole accesses, and a thread always writes whole words.
+Vectors choose_vectors(const Stage& stage) {
+  const std::vector<Expr> axes = long_axes(stage);
+  if (axes.empty()) return {1, 0};
+  std::int64_t lanes = access_lanes(stage.tensor->type);
+  std::int64_t bits = 0;
+  bool elementwise = !stage.is_update();
+  for (const Expr& read : reads_in(stage)) {
+    elementwise = elementwise && is_along_row(read, stage, axes.size());
+    if (!steps_through(read, axes.back())) continue;
+    lanes = std::min(lanes, access_lanes(read->type));
+    bits += read->type.total_bits();
+  }
+  // A vector that crosses the end of a row falls apart unless every tensor has the same rows.
+  if (!elementwise && axes.size() > 1) {
+    lanes = std::gcd(lanes, ir::as_int(axes.back()->variable->extent).value_or(lanes));
+  }
+  lanes = std::min(lanes, round_up(std::max<std::int64_t>(kLargestBody / size_of(stage), 1)));
+  lanes = std::max(lanes, word_lanes(stage.tensor->type));
+  return {lanes, bits * lanes};
+}
+
+/// All the spatial axes as one loop.
+int fuse_spatial(Stage& stage) { return fuse(stage, loops_of(stage, stage.axes)); }
+
+}  // namespace
+
+void schedule_stream(Stage& stage, const runtime::Capabilities& target) {
+  if (stage.axes.empty()) return;
+  const auto [lanes, loaded_bits] = choose_vectors(stage);
+  const std::int64_t vectors = (estimate(stage.axes) + lanes - 1) / lanes;
+  const bool is_open = !is_constant(stage.axes);
+  const std::int64_t threads = std::min(block_threads(target), round_up(vectors));
+  std::int64_t repeats = 1;
+  while (repeats < kMostRepeats && repeats * loaded_bits < kLoadedBits && !stage.reducer &&
+         (is_open || vectors / repeats > kManyThreads) &&
+         2 * repeats * lanes * size_of(stage) <= kLargestBody) {
+    repeats *= 2;
+  }
+  int rest = fuse_spatial(stage);
+  peel(stage, rest, lanes, Mark::Vector);
+  const int thread = peel(stage, rest, threads, Mark::Thread);
+  reorder(stage, {thread, peel(stage, rest, repeats, Mark::Unroll)});
+  mark(stage, rest, Mark::Block);
+  if (stage.reducer && is_constant(stage.reducer->axes) && estimate(stage.reducer->axes) <= 16 &&
+      size_of(stage) * lanes <= kLargestBody / 16) {
+    for (const int loop : stage.reduce_loops) mark(stage, loop, Mark::Unroll);
+  }
+}
+
+void schedule_columns(Stage& stage, const runtime::Capabilities& target) {
+  const std::int64_t lanes = choose_vectors(stage).lanes;
+  const std::int64_t vectors = (estimate(stage.axes) + lanes - 1) / lanes;
+  const std::int64_t length = estimate(stage.reducer->axes);
+  const std::int64_t block = block_threads(target);
+  // Threads that share a reduction each put their lanes in shared memory.
+  const std::int64_t exchanged = block * lanes * stage.reducer->total->type.total_bits() / 8;
+  const bool shares =
+      vectors < kManyThreads && length >= 64 && exchanged <= target.limits.shared_bytes / 2;
+  const std::int64_t across = std::min({shares ? 32 : block, block, round_up(vectors)});
+
+  if (!stage.axes.empty()) {
+    int rest = fuse_spatial(stage);
+    peel(stage, rest, lanes, Mark::Vector);
+    peel(stage, rest, across, Mark::Thread);
+    mark(stage, rest, Mark::Block);
+  }
+  const std::vector<Expr>& axes = stage.reducer->axes;
+  const Expr along =
+      *std::ranges::max_element(axes, {}, [](const Expr& e) { return estimate({e}); });
+  int depth = loop_of(stage, along);
+  const std::int64_t sharing = shares ? std::min(block / across, round_up(estimate({along}))) : 1;
+  peel(stage, depth, sharing, Mark::Thread, 1);
+  const bool repeats = estimate({along}) >= sharing * kMostRepeats &&
+                       kMostRepeats * lanes * size_of(stage) <= kLargestBody;
+  if (repeats) peel(stage, depth, kMostRepeats, Mark::Unroll);
+}
+
+}  // namespace lanewise::schedule

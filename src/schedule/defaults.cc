@@ -1,0 +1,100 @@
+#include "schedule/defaults.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <ranges>
+
+#include "schedule/loops.h"
+#include "schedule/stages.h"
+
+namespace lanewise::schedule {
+namespace {
+
+constexpr std::int64_t kBlockThreads = 256;
+constexpr int kAccessBits = 128;
+constexpr int kWordBits = 32;
+/// A reduction this short is a few operations of one thread.
+constexpr std::int64_t kShortReduction = 8;
+/// Enough blocks to fill a large device.
+constexpr std::int64_t kManyBlocks = 512;
+
+/// Gives a long reduction with few results a stage of partial results, so that it has many blocks.
+/// The parts take chunks in turn, which keeps them aligned whatever the length.
+Stage* factor_reduction(State& state, Stage& stage) {
+  const bool along_memory = runs_along_memory(stage);
+  const std::int64_t chunk = along_memory ? 8192 : 128;
+  const std::int64_t results = estimate(stage.axes);
+  const std::int64_t blocks = along_memory ? results : (results + 127) / 128;
+  const std::vector<Expr>& axes = stage.reducer->axes;
+  const bool is_open = !is_constant(axes) && results < kShortReduction;
+  const std::int64_t chunks = is_open ? kManyBlocks : estimate(axes) / chunk;
+  const std::int64_t parts = std::min(kManyBlocks / blocks, chunks / 2);
+  if (parts < 8 || !is_constant(stage.axes) || stage.axes.size() == ir::kMaxRank) return nullptr;
+  const int all = fuse(stage, stage.reduce_loops);
+  return &rfactor(state, stage, split(stage, split(stage, all, chunk).first, parts).second);
+}
+
+void schedule_reduction(Stage& stage, const runtime::Capabilities& target) {
+  if (estimate(stage.reducer->axes) < kShortReduction) {
+    schedule_stream(stage, target);
+  } else if (runs_along_memory(stage)) {
+    schedule_rows(stage, target);
+  } else {
+    schedule_columns(stage, target);
+  }
+}
+
+}  // namespace
+
+void apply_defaults(State& state, const runtime::Capabilities& target) {
+  // Defaults add stages, which a grouper would not know: so all groups are found first.
+  RowGrouper grouper(state, target.limits.buffers);
+  TensorMap<bool> hosts;
+  for (const Stage& stage : state.stages()) {
+    if (stage.site) hosts[stage.site->stage] = true;
+  }
+  std::vector<std::pair<Stage*, RowGroup>> roots;
+  for (Stage& stage : std::views::reverse(state.stages())) {
+    if (!stage.is_free() || stage.is_extern() || estimate(stage.axes) == 0) continue;
+    const RowGroup group = hosts.contains(stage.tensor) ? RowGroup() : grouper.group_of(stage);
+    for (Stage* member : group.members) compute_at(state, *member, stage, std::nullopt);
+    stage.shaped = true;
+    roots.emplace_back(&stage, group);
+  }
+  for (const auto& [stage, group] : roots) {
+    if (!group.members.empty()) {
+      schedule_row_group(state, *stage, group, target);
+    } else if (!stage->reducer || hosts.contains(stage->tensor)) {
+      schedule_stream(*stage, target);
+    } else if (const auto axes = find_contraction(*stage);
+               !axes || !schedule_tiles(state, *stage, *axes, target)) {
+      if (Stage* partial = factor_reduction(state, *stage)) schedule_reduction(*partial, target);
+      schedule_reduction(*stage, target);
+    }
+  }
+}
+
+std::int64_t block_threads(const runtime::Capabilities& target) {
+  const auto most = static_cast<std::uint64_t>(std::min(kBlockThreads, target.limits.threads));
+  return static_cast<std::int64_t>(std::bit_floor(most));
+}
+
+std::int64_t access_lanes(DType type) {
+  return std::max<std::int64_t>(kAccessBits / round_up(type.total_bits()), 1);
+}
+
+std::int64_t word_lanes(DType type) { return kWordBits / std::gcd(kWordBits, type.total_bits()); }
+
+std::int64_t round_up(std::int64_t value) {
+  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(value)));
+}
+
+int peel(Stage& stage, int& loop, std::int64_t factor, Mark mark, int dimension) {
+  const auto [outer, inner] = split(stage, loop, factor);
+  schedule::mark(stage, inner, mark, dimension);
+  loop = outer;
+  return inner;
+}
+
+}  // namespace lanewise::schedule

@@ -1,0 +1,41 @@
+// The default schedules. They use the steps that users have, and were tuned on an H100.
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/capabilities.h"
+#include "schedule/fusion.h"
+#include "schedule/shape.h"
+
+namespace lanewise::schedule {
+
+/// Schedules every free stage.
+void apply_defaults(State& state, const runtime::Capabilities& target);
+
+// One for each shape of work.
+
+/// Each thread computes a few vectors of results, with any reduction as a loop of its own.
+void schedule_stream(Stage& stage, const runtime::Capabilities& target);
+/// Neighbouring threads take neighbouring columns; further threads share the reduction.
+void schedule_columns(Stage& stage, const runtime::Capabilities& target);
+/// Threads share the reduction of a row, which runs along memory.
+void schedule_rows(Stage& stage, const runtime::Capabilities& target);
+/// The threads of a row compute each member and then the host.
+void schedule_row_group(State& state, Stage& host, const RowGroup& group,
+                        const runtime::Capabilities& target);
+/// Operands go through shared memory to tiles of results. False if they cannot.
+bool schedule_tiles(State& state, Stage& stage, const Contraction& axes,
+                    const runtime::Capabilities& target);
+
+/// The threads of a default block: a power of two.
+std::int64_t block_threads(const runtime::Capabilities& target);
+/// The lanes of `type` that fill the widest access.
+std::int64_t access_lanes(DType type);
+/// The fewest lanes of `type` that make whole words.
+std::int64_t word_lanes(DType type);
+/// The power of two from `value` up.
+std::int64_t round_up(std::int64_t value);
+/// Splits off `factor` steps with that mark, and returns them. `loop` becomes the rest.
+int peel(Stage& stage, int& loop, std::int64_t factor, Mark mark, int dimension = 0);
+
+}  // namespace lanewise::schedule

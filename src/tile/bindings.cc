@@ -1,0 +1,76 @@
+#include "tile/bindings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+#include <unordered_set>
+
+#include "define/extent.h"
+#include "ir/rewrite.h"
+
+namespace lanewise::tile {
+
+void Bindings::add_extent(const Expr& symbol, std::int64_t multiple, std::int64_t least) {
+  const std::string& name = symbol->variable->name;
+  const std::int64_t most = std::numeric_limits<std::int32_t>::max() / multiple;
+  const Expr var = ir::make_var(
+      ir::index_type(), {multiple == 1 ? name : fmt::format("{}_by_{}", name, multiple),
+                         ir::Role::Axis, ir::make_index(least), ir::make_index(most - least + 1)});
+  const Expr whole = symbol.astype(ir::index_type());
+  parameters_.push_back({var, multiple == 1 ? whole : floordiv(whole, multiple)});
+  symbols_.merge(schedule::bind_axes({symbol}, {multiple == 1 ? var : var * multiple}));
+}
+
+void Bindings::add_scalar(const Expr& symbol) {
+  const Expr var = ir::make_value(symbol->type, symbol->variable->name);
+  parameters_.push_back({var, symbol});
+  symbols_.emplace(symbol, var);
+}
+
+Expr Bindings::on_device(const Expr& host) const {
+  return ir::substitute(define::host_index(host), symbols_);
+}
+
+std::vector<Expr> Bindings::shape_of(const Tensor& tensor) const {
+  std::vector<Expr> shape = tensor->shape;
+  for (Expr& extent : shape) extent = on_device(extent);
+  return shape;
+}
+
+Expr Bindings::on_host(const Expr& expr) const {
+  ir::ExprMap<Expr> values;
+  for (const ir::Parameter& parameter : parameters_) values.emplace(parameter.var, parameter.value);
+  return ir::substitute(expr, values);
+}
+
+ir::Buffer Bindings::buffer_of(const Tensor& tensor) {
+  const Tensor storage = ir::storage_of(tensor);
+  ir::Buffer& buffer = buffers_[storage];
+  if (!buffer) {
+    buffer = std::make_shared<const ir::BufferNode>(
+        ir::BufferNode{storage->name, ir::Space::Global, storage->type.element(), 0, storage});
+  }
+  return buffer;
+}
+
+void Bindings::declare(ir::Kernel& kernel) const {
+  kernel.buffers.clear();
+  std::unordered_set<const ir::BufferNode*> listed;
+  ir::ExprSet used;
+  const std::function<void(const Expr&)> note = [&](const Expr& expr) {
+    if (used.insert(expr).second) std::ranges::for_each(expr->operands, note);
+  };
+  ir::visit(kernel.body, [&](const ir::Stmt& stmt) {
+    const ir::Address* address = ir::address_of(stmt);
+    if (address != nullptr && listed.insert(address->buffer.get()).second) {
+      kernel.buffers.push_back(address->buffer);
+    }
+    ir::for_each_operand(stmt, note);
+  });
+  for (const ir::Parameter& parameter : parameters_) {
+    if (used.contains(parameter.var)) kernel.parameters.push_back(parameter);
+  }
+}
+
+}  // namespace lanewise::tile

@@ -1,0 +1,116 @@
+// Needs a simplified kernel, in which equal addresses are equal expressions.
+//
+//   a = X[i]; Y[i] = f(a)                   becomes     a = X[i]; b = X[i + 256]
+//   b = X[i + 256]; c = X[i]; ...                       Y[i] = f(a); ...
+#include "tile/loads.h"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+#include "ir/rewrite.h"
+
+namespace lanewise::tile {
+namespace {
+
+/// What a thread loads ahead of its use; more would not fit its registers.
+constexpr int kMostBitsInFlight = 64 * 32;
+
+class Gatherer {
+ public:
+  explicit Gatherer(const ir::Block& body) {
+    ir::visit(body, [&](const ir::Stmt& stmt) {
+      const ir::Address* address = ir::address_of(stmt);
+      if (address != nullptr && !std::holds_alternative<ir::Load>(stmt)) {
+        written_.insert(address->buffer.get());
+      }
+    });
+  }
+
+  void run(ir::Block& block) {
+    ir::Block out;
+    Run run;
+    for (ir::Stmt& stmt : block) {
+      ir::for_each_operand(stmt, [&](Expr& operand) { operand = renamed(operand); });
+      if (auto* load = std::get_if<ir::Load>(&stmt)) {
+        add_load(std::move(*load), run, out);
+      } else if (const ir::Address* address = ir::address_of(stmt)) {
+        run.known.erase(address->buffer.get());
+        run.rest.push_back(std::move(stmt));
+      } else if (std::holds_alternative<ir::Check>(stmt)) {
+        run.rest.push_back(std::move(stmt));
+      } else {
+        flush(run, out);
+        run.known.clear();
+        ir::for_each_block(stmt, [&](ir::Block& inner) { this->run(inner); });
+        out.push_back(std::move(stmt));
+      }
+    }
+    flush(run, out);
+    block = std::move(out);
+  }
+
+ private:
+  using Key = std::tuple<const ir::Node*, const ir::Node*, const ir::Node*, int>;
+
+  struct Run {
+    /// What stays behind the loads that moved up, and the variables that it names.
+    ir::Block rest;
+    ir::ExprSet late;
+    int bits_in_flight = 0;
+    std::unordered_map<const ir::BufferNode*, std::map<Key, Expr>> known;
+  };
+
+  static void flush(Run& run, ir::Block& out) {
+    std::ranges::move(std::exchange(run.rest, {}), std::back_inserter(out));
+    run.late.clear();
+    run.bits_in_flight = 0;
+  }
+
+  void add_load(ir::Load load, Run& run, ir::Block& out) {
+    const ir::Address& from = load.from;
+    const Key key = {from.index.get(), from.predicate.get(), from.count.get(),
+                     load.var->type.lanes()};
+    const auto [earlier, is_new] = run.known[from.buffer.get()].emplace(key, load.var);
+    if (!is_new) {
+      renames_[load.var] = earlier->second;
+      return;
+    }
+    bool moves = from.buffer->space == ir::Space::Global && !written_.contains(from.buffer.get());
+    for (const Expr& operand : {from.index, from.predicate, from.count}) {
+      const auto is_late = [&](const Expr& node) { return run.late.contains(node); };
+      moves = moves && !(operand.defined() && ir::contains(operand, is_late));
+    }
+    if (!moves) {
+      run.late.insert(load.var);
+      run.rest.emplace_back(std::move(load));
+      return;
+    }
+    const int bits = std::max(load.var->type.total_bits(), 32);
+    if (run.bits_in_flight + bits > kMostBitsInFlight) flush(run, out);
+    run.bits_in_flight += bits;
+    out.emplace_back(std::move(load));
+  }
+
+  /// A variable is renamed before its first use, so what was rewritten earlier stays right.
+  Expr renamed(const Expr& expr) {
+    if (const auto found = renames_.find(expr); found != renames_.end()) return found->second;
+    if (expr->operands.empty()) return expr;
+    std::vector<Expr> operands = expr->operands;
+    for (Expr& operand : operands) operand = renamed(operand);
+    const bool changed = !std::ranges::equal(operands, expr->operands, ir::same);
+    return renames_[expr] = changed ? ir::remake(expr, std::move(operands)) : expr;
+  }
+
+  std::unordered_set<const ir::BufferNode*> written_;
+  ir::ExprMap<Expr> renames_;
+};
+
+}  // namespace
+
+void gather_loads(ir::Block& body) { Gatherer(body).run(body); }
+
+}  // namespace lanewise::tile

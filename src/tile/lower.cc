@@ -1,0 +1,150 @@
+#include "tile/lower.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "arith/simplify_block.h"
+#include "ir/rewrite.h"
+#include "lanewise/error.h"
+#include "schedule/complete.h"
+#include "schedule/loops.h"
+#include "tile/loads.h"
+#include "tile/tile.h"
+#include "tile/variants.h"
+
+namespace lanewise::tile {
+namespace {
+
+using schedule::Stage;
+
+const ir::Extern& extern_of(const Stage& stage) {
+  return std::get<ir::Extern>(stage.tensor->definition);
+}
+
+/// A kernel written thread by thread, on the buffers and parameters of a variant. `known` are the
+/// tensors that may be its outputs.
+ir::Kernel bind_extern(const Stage& stage, const std::vector<Tensor>& known, Bindings& bindings) {
+  const ir::ThreadKernel& source = *extern_of(stage).source;
+  std::vector<Tensor> outputs = extern_of(stage).siblings;
+  for (const Tensor& tensor : known) {
+    const auto* output = std::get_if<ir::Extern>(&tensor->definition);
+    if (output != nullptr && output->source.get() == &source) outputs[output->output] = tensor;
+  }
+  std::unordered_map<ir::Buffer, ir::Buffer> buffers;
+  for (std::size_t at = 0; at < source.inputs.size(); ++at) {
+    buffers[source.inputs[at]] = bindings.buffer_of(stage.reads[at]);
+  }
+  for (std::size_t at = 0; at < outputs.size(); ++at) {
+    buffers[source.outputs[at]] = bindings.buffer_of(outputs[at]);
+  }
+
+  ir::Kernel kernel = source.kernel;
+  ir::ExprMap<Expr> values = bindings.symbols();
+  for (Expr& block : kernel.block) {
+    if (!block.defined()) continue;
+    const Expr extent = ir::substitute(block->variable->extent, values);
+    block = values[block] = ir::make_counter(block->variable->name, extent);
+  }
+  const auto rebind = [&](ir::Address& address) {
+    const auto found = buffers.find(address.buffer);
+    if (found != buffers.end()) address.buffer = found->second;
+  };
+  kernel.body =
+      ir::rewrite(ir::substitute(kernel.body, values), [&](ir::Stmt stmt, ir::Block& out) {
+        if (auto* load = std::get_if<ir::Load>(&stmt)) rebind(load->from);
+        if (auto* store = std::get_if<ir::Store>(&stmt)) rebind(store->to);
+        if (auto* atomic = std::get_if<ir::Atomic>(&stmt)) rebind(atomic->at);
+        out.push_back(std::move(stmt));
+      });
+  return kernel;
+}
+
+bool is_empty(const Stage& stage) {
+  arith::Analyzer analyzer;
+  return std::ranges::any_of(stage.axes, [&](const Expr& axis) {
+    return analyzer.proves(schedule::extent_of(axis) <= 0);
+  });
+}
+
+/// A stage that is placed in a later kernel must still be there in time for its other readers.
+void check_order(const schedule::State& state) {
+  const schedule::TensorMap<int> positions = find_positions(state);
+  for (const Stage& reader : state.stages()) {
+    const Stage& root = state.root_of(reader);
+    for (const Tensor& input : inputs_of(reader)) {
+      const Stage* source = state.find(input);
+      if (source == nullptr) continue;
+      const Stage& source_root = state.root_of(*source);
+      const bool is_late = positions.at(source_root.tensor) > positions.at(root.tensor);
+      const bool is_missing = &source_root != &root && source->site && is_empty(source_root);
+      if (is_late || is_missing || source == &root) {
+        throw ScheduleError(
+            fmt::format("{}: {} would read {} before it is computed. Place it at a "
+                        "stage that uses it, and that comes before other readers.",
+                        source->site ? source->step : reader.step, reader.name(), source->name()));
+      }
+    }
+    if (reader.site && state.is_output(reader.tensor) && is_empty(root) && !is_empty(reader)) {
+      throw ScheduleError(
+          fmt::format("{}: it is an output, but that stage is empty.", reader.step));
+    }
+  }
+}
+
+void check_bindings(const ir::Kernel& kernel, const runtime::Capabilities& target) {
+  const auto count = std::ranges::count(kernel.buffers, ir::Space::Global, &ir::BufferNode::space);
+  if (count <= target.limits.buffers) return;
+  throw TargetError(
+      fmt::format("{} needs {} buffers in one launch; the target binds {}. Compute it in several "
+                  "stages, each of "
+                  "fewer tensors.",
+                  kernel.name, count, target.limits.buffers));
+}
+
+}  // namespace
+
+Lowered lower(const Schedule& schedule, const std::vector<Tensor>& arguments,
+              const runtime::Capabilities& target) {
+  schedule::State state = schedule.state();
+  complete(state, arguments, target);
+  check_order(state);
+  const auto readers = find_readers(state);
+  std::vector<Tensor> known = arguments;
+  for (const Stage& stage : state.stages()) known.push_back(stage.tensor);
+
+  Lowered lowered;
+  for (VariantPlan& plan : plan_variants(state, target)) {
+    const bool is_first = lowered.program.variants.empty();
+    ir::Variant& variant = lowered.program.variants.emplace_back(plan.conditions);
+    std::unordered_set<const ir::ThreadKernel*> launched;
+    for (const Stage& stage : state.stages()) {
+      if (stage.site || is_empty(stage)) continue;
+      ir::Kernel kernel;
+      if (!stage.is_extern()) {
+        const TileKernel tiles = build_tiles(state, stage, readers, plan.bindings, target);
+        if (is_first) lowered.tiles += print(tiles);
+        kernel = distribute(tiles, plan.bindings);
+      } else if (launched.insert(extern_of(stage).source.get()).second) {
+        kernel = bind_extern(stage, known, plan.bindings);
+      } else {
+        continue;
+      }
+      if (kernel.threads > target.limits.threads) {
+        throw TargetError(fmt::format("{} has {} threads in a block; the target has {}. Use fewer.",
+                                      kernel.name, kernel.threads, target.limits.threads));
+      }
+      kernel.body = arith::simplify(kernel.body);
+      gather_loads(kernel.body);
+      kernel.wide_indices = plan.wide_indices;
+      plan.bindings.declare(kernel);
+      check_bindings(kernel, target);
+      variant.kernels.push_back(std::move(kernel));
+    }
+  }
+  return lowered;
+}
+
+}  // namespace lanewise::tile

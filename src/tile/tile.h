@@ -1,0 +1,115 @@
+// The tile program: for each stage of a kernel, which part of it is computed where, in which memory
+// and slots it is kept, and which thread and lane own each element.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <list>
+#include <string>
+#include <vector>
+
+#include "layout/footprint.h"
+#include "runtime/capabilities.h"
+#include "schedule/state.h"
+#include "tile/bindings.h"
+
+namespace lanewise::tile {
+
+using schedule::Bound;
+using schedule::Mark;
+
+/// The most that one thread may keep in one stage or accumulator.
+inline constexpr std::int64_t kMaxLocalBytes = 32768;
+
+/// It has at least two steps, or a run-time extent.
+struct Loop {
+  std::string name;
+  Expr var;
+  Expr extent;
+  schedule::AxisSet axes;
+  Mark mark;
+  int dimension;
+  bool reduces;
+};
+
+/// Where a stage's loops run past what it has to do.
+struct Guard {
+  enum class Kind : std::uint8_t {
+    Points,   ///< Outside it, nothing is stored.
+    Terms,    ///< Outside it, nothing is accumulated.
+    Writers,  ///< Picks one of the threads that hold the same result.
+    Tensor,   ///< Outside it, a slot lies past the tensor; it gets a value that nothing uses.
+  };
+  static constexpr schedule::AxisSet kEveryRead = ~schedule::AxisSet{0};
+
+  Kind kind;
+  Bound bound;
+  /// A read that uses one of these axes may be out of bounds outside the guard.
+  schedule::AxisSet axes = 0;
+};
+
+struct Tile {
+  schedule::Stage stage;
+  /// Global for the kernel's root, and for no other.
+  ir::Buffer buffer;
+  /// For each axis, the part that the buffer holds. Empty for the root.
+  std::vector<layout::Footprint> region;
+  /// Whether even reads outside their readers' guards stay inside the buffer.
+  bool covers_reads = true;
+  /// The global buffer that gets this tile's one element as well, if others need it.
+  ir::Buffer published;
+
+  /// Those that become lanes come last.
+  std::vector<Loop> loops;
+  /// The loops from here on lie inside the accumulator's lifetime.
+  std::size_t first_reduce = 0;
+  std::vector<Guard> guards;
+  /// What the stage's axes and the call's symbols are, in terms of the loops.
+  ir::ExprMap<Expr> values;
+  /// The element of `buffer` that a point writes. Undefined for an update.
+  Expr slot;
+
+  const Tile* host = nullptr;
+  /// How many of the host's loops enclose it.
+  std::size_t depth = 0;
+  /// The tiles inside this one, in order.
+  std::vector<const Tile*> guests;
+
+  ir::Space space() const { return buffer->space; }
+  /// The element of `buffer` that holds that index of the tensor.
+  Expr slot_of(const std::vector<Expr>& index) const;
+};
+
+/// Loops of several stages share the variable of a thread dimension if their extents agree.
+struct ThreadAxis {
+  Expr var;
+  int dimension;
+  std::int64_t extent;
+};
+
+struct TileKernel {
+  /// The root comes first.
+  std::list<Tile> tiles;
+  std::array<std::int64_t, 3> threads = {1, 1, 1};
+  std::vector<ThreadAxis> thread_axes;
+  std::vector<std::string> notes;
+
+  std::int64_t thread_count() const { return threads[0] * threads[1] * threads[2]; }
+  /// Null unless that tensor is held in shared or local memory.
+  const Tile* find(const Tensor& tensor) const;
+};
+
+/// The row-major position of `index` in `shape`.
+Expr flatten(const std::vector<Expr>& index, const std::vector<Expr>& shape);
+
+/// The kernel of `root`, a stage of a completed schedule that has no site.
+TileKernel build_tiles(const schedule::State& state, const schedule::Stage& root,
+                       const schedule::TensorMap<std::vector<schedule::Stage*>>& readers,
+                       Bindings& bindings, const runtime::Capabilities& target);
+
+/// The code of one thread.
+ir::Kernel distribute(const TileKernel& tiles, Bindings& bindings);
+
+std::string print(const TileKernel& kernel);
+
+}  // namespace lanewise::tile
