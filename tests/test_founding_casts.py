@@ -21,6 +21,10 @@ def inputs(dtype, length):
     return values
 
 
+def codes(array):
+    return array.view(f"u{array.itemsize}").astype(np.uint64)
+
+
 @pytest.mark.parametrize("lanes", LANES)
 def test_casts_at_each_lane_count_equal_the_oracles(target, lanes):
     # At each lane count, every type is a source once and a result once, in new pairs.
@@ -30,7 +34,11 @@ def test_casts_at_each_lane_count_equal_the_oracles(target, lanes):
         kernel = target.build(*casts.cast(source, dtype, lanes))
         for length in (1, 64 * lanes, 65 * lanes + 1):
             x = inputs(source, length)
-            oracle.assert_same(kernel(x), oracle.cast(x, dtype))
+            expected = oracle.convert(codes(x), oracle.TYPES[source], oracle.TYPES[dtype])
+            agree = oracle.TYPES[dtype].agree(codes(kernel(x)), expected)
+            assert agree.all(), (
+                f"{source} to {dtype}: wrong at {np.flatnonzero(~agree)} of {length}"
+            )
 
 
 def test_vectors_of_eight_words_are_ordinary_values(target):
