@@ -17,12 +17,9 @@ namespace {
 using define::Recorder;
 
 template <typename Function>
-const Function& given(const Function& body, const Recorder& recorder) {
-  if (!body) {
-    throw DefinitionError(
-        fmt::format("In {}, a body is missing. Pass a function.", recorder.name()));
-  }
-  return body;
+void require_body(const Function& body, const Recorder& recorder) {
+  if (body) return;
+  throw DefinitionError(fmt::format("In {}, a body is missing. Pass a function.", recorder.name()));
 }
 
 /// The operand of an exchange among `width` threads, once all is in order for it.
@@ -53,7 +50,8 @@ ir::ThreadKernel record(const std::vector<Tensor>& inputs, const std::vector<Ten
   buffers.reserve(inputs.size() + outputs.size());
   for (const Tensor& input : inputs) buffers.emplace_back(recorder, recorder->add_input(input));
   for (const Tensor& output : outputs) buffers.emplace_back(recorder, recorder->add_output(output));
-  given(body, *recorder)(Builder(recorder), buffers);
+  require_body(body, *recorder);
+  body(Builder(recorder), buffers);
   return recorder->finish();
 }
 
@@ -88,19 +86,22 @@ Expr Builder::index(const std::string& thread, const Operand& extent) const {
 
 void Builder::loop(const Operand& extent, const std::function<void(const Expr&)>& body,
                    const std::string& name) const {
-  given(body, *recorder_)(begin_loop(extent, name));
+  require_body(body, *recorder_);
+  body(begin_loop(extent, name));
   end();
 }
 
 void Builder::when(const Operand& condition, const std::function<void()>& body) const {
+  require_body(body, *recorder_);
   begin_when(condition);
-  given(body, *recorder_)();
+  body();
   end();
 }
 
 void Builder::otherwise(const std::function<void()>& body) const {
+  require_body(body, *recorder_);
   begin_otherwise();
-  given(body, *recorder_)();
+  body();
   end();
 }
 
