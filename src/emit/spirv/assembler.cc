@@ -64,6 +64,10 @@ void Assembler::require(const std::string& extension) {
   }
 }
 
+bool Assembler::needs(spv::Capability capability) const {
+  return required_.contains({word(spv::Op::OpCapability), word(capability)});
+}
+
 void Assembler::name(Id id, std::string_view text) {
   add(Section::Names, spv::Op::OpName, with_text({id}, text));
 }

@@ -60,6 +60,7 @@ class Assembler {
 
   void require(spv::Capability capability);
   void require(const std::string& extension);
+  bool needs(spv::Capability capability) const;
   void name(Id id, std::string_view text);
   void decorate(Id id, spv::Decoration decoration, Words operands = {});
 

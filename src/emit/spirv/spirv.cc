@@ -125,8 +125,11 @@ class SpirvWriter {
     if (target_.has(Feature::FloatControls)) {
       out_.require(spv::Capability::SignedZeroInfNanPreserve);
       out_.require("SPV_KHR_float_controls");
-      out_.add(Section::ExecutionModes, OpExecutionMode,
-               {function, word(spv::ExecutionMode::SignedZeroInfNanPreserve), 32});
+      for (const std::uint32_t width : {32, 64}) {
+        if (width == 64 && !out_.needs(spv::Capability::Float64)) continue;
+        out_.add(Section::ExecutionModes, OpExecutionMode,
+                 {function, word(spv::ExecutionMode::SignedZeroInfNanPreserve), width});
+      }
     }
   }
 

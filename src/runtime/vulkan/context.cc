@@ -119,7 +119,10 @@ Capabilities capabilities_of(const Features& features, const Properties& propert
   result.set(Feature::GlobalViews);
   result.set(Feature::F16, features.v12.shaderFloat16);
   result.set(Feature::Int64, core.shaderInt64);
-  result.set(Feature::Float64, core.shaderFloat64);
+  // Float controls are asked for at every width that a module uses.
+  result.set(Feature::Float64,
+             core.shaderFloat64 && (properties.floats.shaderSignedZeroInfNanPreserveFloat64 ||
+                                    !properties.floats.shaderSignedZeroInfNanPreserveFloat32));
   result.set(Feature::Storage8, features.v12.storageBuffer8BitAccess && features.v12.shaderInt8);
   result.set(Feature::Storage16, features.v11.storageBuffer16BitAccess && core.shaderInt16);
   result.set(Feature::Dot4, features.v13.shaderIntegerDotProduct);
