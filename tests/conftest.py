@@ -44,6 +44,8 @@ def pytest_configure(config):
     if "validation-layer" not in left_out(config):
         os.environ["VK_INSTANCE_LAYERS"] = "VK_LAYER_KHRONOS_validation"
         os.environ["VK_KHRONOS_VALIDATION_DUPLICATE_MESSAGE_LIMIT"] = "1000000"
+        # naga gives workgroup arrays a stride. In our own SPIR-V, spirv-val checks the same rule.
+        os.environ["VK_KHRONOS_VALIDATION_MESSAGE_ID_FILTER"] = "VUID-StandaloneSpirv-None-10684"
 
 
 def pytest_ignore_collect(collection_path, config):
