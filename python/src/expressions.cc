@@ -140,11 +140,14 @@ void bind_leaves(const Scope& scope) {
                [](const Values& v) { return scalar(v[0].text(), v[1].dtype()); });
   scope.define("const(value, dtype)", "A number as a value of that type.",
                [](const Values& v) { return constant(v[0].operand(), v[1].dtype()); });
-  scope.define("reduce_axis(extent, name='k')",
-               "An axis to reduce over. `extent` may be a pair (start, stop).",
+  scope.define("reduce_axis(extent, stop=None, name='k')",
+               "An axis to reduce over: of this extent, or over (start, stop).",
                [](const Values& v) {
-                 const std::vector<Operand> bounds = v[0].operands();
-                 const std::string name = v[1].text_or("k");
+                 std::vector<Operand> bounds = v[0].operands();
+                 const bool name_is_second =
+                     v[1].given() && !v[2].given() && nb::isinstance<nb::str>(v[1].object());
+                 const std::string name = v[name_is_second ? 1 : 2].text_or("k");
+                 if (v[1].given() && !name_is_second) bounds.push_back(v[1].operand());
                  if (bounds.size() == 1) return reduce_axis(bounds[0], name);
                  if (bounds.size() != 2) v[0].refuse("an extent or a pair (start, stop)");
                  return reduce_axis(bounds[0], bounds[1], name);
