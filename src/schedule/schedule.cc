@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "ir/stack.h"
 #include "lanewise/error.h"
 #include "schedule/loops.h"
 #include "schedule/reductions.h"
@@ -179,11 +180,13 @@ Schedule::Schedule(const std::vector<Tensor>& outputs)
     }
     if (!state_->is_output(output)) state_->outputs.push_back(output);
   }
-  for (const Tensor& tensor : ir::in_dependency_order(outputs)) {
-    if (std::holds_alternative<ir::Placeholder>(tensor->definition)) continue;
-    schedule::refuse_stray_reads(tensor);
-    schedule::add_stage(*state_, tensor);
-  }
+  ir::on_large_stack([&] {
+    for (const Tensor& tensor : ir::in_dependency_order(outputs)) {
+      if (std::holds_alternative<ir::Placeholder>(tensor->definition)) continue;
+      schedule::refuse_stray_reads(tensor);
+      schedule::add_stage(*state_, tensor);
+    }
+  });
 }
 
 Stage Schedule::operator[](const Tensor& tensor) const {
@@ -207,7 +210,10 @@ Tensor Schedule::cache_write(const Tensor& tensor, const std::string& space) {
 
 Tensor Schedule::rfactor(const Tensor& tensor, const Axis& axis) {
   const int loop = (*this)[tensor].resolve(axis, "rfactor");
-  return schedule::rfactor(*state_, stage_of(*state_, tensor), loop).tensor;
+  Tensor partial;
+  ir::on_large_stack(
+      [&] { partial = schedule::rfactor(*state_, stage_of(*state_, tensor), loop).tensor; });
+  return partial;
 }
 
 std::string Schedule::str() const { return print(*state_); }
