@@ -1,11 +1,10 @@
 """Targets, devices, and what a kernel tells about itself."""
 
 import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
+from support.process import run_python
 
 import lanewise as lw
 
@@ -23,14 +22,6 @@ def cast(target):
     X = lw.placeholder((4096,), "int8", name="Codes")
     Y = lw.compute((4096,), lambda i: X[i].astype("float32"), name="Values")
     return lw.build(Y, [X, Y], target=target)
-
-
-def run_python(code, **variables):
-    done = subprocess.run(
-        [sys.executable, "-c", code], env=os.environ | variables, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
 
 
 @pytest.mark.parametrize("name", ["vulkan:baseline", "webgpu:baseline"])

@@ -5,13 +5,13 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <charconv>
 #include <cstdlib>
 #include <deque>
 #include <mutex>
+#include <span>
 #include <thread>
 #include <utility>
 
@@ -21,6 +21,9 @@
 namespace lanewise {
 namespace runtime {
 namespace {
+
+constexpr std::array kBestFirst = {DeviceClass::Discrete, DeviceClass::Integrated,
+                                   DeviceClass::Other, DeviceClass::Software};
 
 std::atomic<bool> any_opened = false;
 std::atomic<bool> exited = false;
@@ -122,10 +125,12 @@ class Kind {
     const std::lock_guard lock(mutex_);
     if (loaded_) return;
     try {
-      std::vector<Listing> listings = list_();
-      std::ranges::stable_sort(listings, {}, &Listing::device_class);
-      for (Listing& listing : listings) {
-        adapters_.emplace_back(api_, static_cast<int>(adapters_.size()), std::move(listing));
+      const std::vector<Listing> listings = list_();
+      for (const DeviceClass wanted : kBestFirst) {
+        for (const Listing& listing : listings) {
+          if (listing.device_class != wanted) continue;
+          adapters_.emplace_back(api_, static_cast<int>(adapters_.size()), listing);
+        }
       }
       if (api_ != Api::Reference) pthread_atfork(nullptr, nullptr, [] { forked = true; });
     } catch (const DeviceError& error) {
@@ -230,8 +235,7 @@ runtime::Backend& Device::backend() const { return adapter_->open(); }
 
 std::vector<Device> devices() {
   std::vector<Device> found;
-  for (const DeviceClass wanted : {DeviceClass::Discrete, DeviceClass::Integrated,
-                                   DeviceClass::Other, DeviceClass::Software}) {
+  for (const DeviceClass wanted : runtime::kBestFirst) {
     for (Kind& kind : runtime::gpu_kinds()) {
       for (Adapter& adapter : kind.adapters()) {
         if (adapter.listing.device_class == wanted) found.emplace_back(adapter);

@@ -31,6 +31,7 @@ struct Driver {
   void check(CUresult result, std::string_view action) const;
 
   Library library;
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a member's name.
 #define LANEWISE_DECLARE(name) decltype(&::name) name = nullptr;
   LANEWISE_CUDA_FUNCTIONS(LANEWISE_DECLARE)
 #undef LANEWISE_DECLARE

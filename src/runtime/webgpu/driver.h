@@ -46,6 +46,7 @@ struct Driver {
   Driver();
 
   Library library;
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a member's name.
 #define LANEWISE_DECLARE(name) decltype(&::name) name = nullptr;
   LANEWISE_WEBGPU_FUNCTIONS(LANEWISE_DECLARE)
 #undef LANEWISE_DECLARE

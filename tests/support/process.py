@@ -1,0 +1,18 @@
+"""For what only a fresh process can show: missing drivers, imports, leaks and the exit."""
+
+import os
+import subprocess
+import sys
+
+
+def run_python(code, **variables):
+    """What `code` prints, given these environment variables. It must end cleanly."""
+    done = subprocess.run(
+        [sys.executable, "-c", code],
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
