@@ -19,6 +19,10 @@ constexpr std::int64_t kShortReduction = 8;
 /// Enough blocks to fill a large device.
 constexpr std::int64_t kManyBlocks = 512;
 
+bool needs_default(const Stage& stage) {
+  return stage.is_free() && !stage.is_extern() && estimate(stage.axes) > 0;
+}
+
 /// Gives a long reduction with few results a stage of partial results, so that it has many blocks.
 /// The parts take chunks in turn, which keeps them aligned whatever the length.
 Stage* factor_reduction(State& state, Stage& stage) {
@@ -54,23 +58,23 @@ void apply_defaults(State& state, const runtime::Capabilities& target) {
   for (const Stage& stage : state.stages()) {
     if (stage.site) hosts[stage.site->stage] = true;
   }
-  std::vector<std::pair<Stage*, RowGroup>> roots;
+  std::vector<std::pair<Stage*, RowGroup>> groups;
   for (Stage& stage : std::views::reverse(state.stages())) {
-    if (!stage.is_free() || stage.is_extern() || estimate(stage.axes) == 0) continue;
-    const RowGroup group = hosts.contains(stage.tensor) ? RowGroup() : grouper.group_of(stage);
+    if (!needs_default(stage) || hosts.contains(stage.tensor)) continue;
+    RowGroup group = grouper.group_of(stage);
     for (Stage* member : group.members) compute_at(state, *member, stage, std::nullopt);
-    stage.shaped = true;
-    roots.emplace_back(&stage, group);
+    if (!group.members.empty()) groups.emplace_back(&stage, std::move(group));
   }
-  for (const auto& [stage, group] : roots) {
-    if (!group.members.empty()) {
-      schedule_row_group(state, *stage, group, target);
-    } else if (!stage->reducer || hosts.contains(stage->tensor)) {
-      schedule_stream(*stage, target);
-    } else if (const auto axes = find_contraction(*stage);
-               !axes || !schedule_tiles(state, *stage, *axes, target)) {
-      if (Stage* partial = factor_reduction(state, *stage)) schedule_reduction(*partial, target);
-      schedule_reduction(*stage, target);
+  for (const auto& [host, group] : groups) schedule_row_group(state, *host, group, target);
+  // A stage that is added comes before the current one, and gets its loops at once.
+  for (Stage& stage : state.stages()) {
+    if (!needs_default(stage)) continue;
+    if (!stage.reducer || hosts.contains(stage.tensor)) {
+      schedule_stream(stage, target);
+    } else if (const auto axes = find_contraction(stage);
+               !axes || !schedule_tiles(state, stage, *axes, target)) {
+      if (Stage* partial = factor_reduction(state, stage)) schedule_reduction(*partial, target);
+      schedule_reduction(stage, target);
     }
   }
 }

@@ -287,7 +287,6 @@ class Distributor {
   void publish(const Tile& tile, ir::Block& out) {
     const schedule::AxisSet rows = rows_of(tile);
     std::vector<Bound> bounds = threads_.one_for_each(*tile.host, rows);
-    for (const Guard& guard : tile.guards) bounds.push_back(guard.bound);
     for (const Guard& guard : tile.host->guards) {
       if (guard.kind == Guard::Kind::Points && (guard.axes & ~rows) == 0)
         bounds.push_back(guard.bound);

@@ -1,0 +1,220 @@
+"""Schedules written by hand give the definition's result, or an error that names the step."""
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+
+RNG = np.random.default_rng(0)
+
+
+def integers(*shape):
+    return RNG.integers(-100, 100, shape).astype(np.int32)
+
+
+def spread(stage, axis, threads):
+    block, thread = stage.split(axis, factor=threads)
+    stage.bind(block, "blockIdx.x")
+    stage.bind(thread, "threadIdx.x")
+    return block, thread
+
+
+def row_sums(rows, columns):
+    X = lw.placeholder((rows, columns), "int32", name="X")
+    k = lw.reduce_axis(columns, name="k")
+    return X, lw.compute((rows,), lambda i: lw.sum(X[i, k], axis=k), name="Y")
+
+
+def product(m, n, depth):
+    A = lw.placeholder((m, depth), "int32", name="A")
+    B = lw.placeholder((depth, n), "int32", name="B")
+    k = lw.reduce_axis(depth, name="k")
+    return A, B, lw.compute((m, n), lambda i, j: lw.sum(A[i, k] * B[k, j], axis=k), name="Y")
+
+
+def blur(n):
+    X = lw.placeholder((n + 2,), "int32", name="X")
+    P = lw.compute((n + 2,), lambda i: X[i] * 3, name="P")
+    return X, P, lw.compute((n,), lambda i: P[i] + P[i + 1] - P[i + 2], name="Y")
+
+
+def test_uneven_splits_fuses_and_reorders_at_run_time_extents(target):
+    n, m = lw.var("n"), lw.var("m")
+    X = lw.placeholder((n, m), "int32", name="X")
+    Y = lw.compute((m, n), lambda j, i: (X[i, j] + i).astype("int8"), name="Y")
+    s = lw.Schedule(Y)
+    j, i = s[Y].axes
+    jo, ji = s[Y].split(j, nparts=3)
+    io, ii = s[Y].split(i, factor=6)
+    pair, lane = s[Y].split(ii, factor=4)
+    s[Y].reorder(jo, io, ji, pair, lane)
+    spread(s[Y], s[Y].fuse(jo, io), 5)
+    s[Y].unroll(pair)
+    s[Y].vectorize(lane)
+    kernel = target.build(s, [X, Y])
+    for shape in [(13, 7), (16, 4), (1, 1), (0, 3)]:
+        x = integers(*shape)
+        np.testing.assert_array_equal(kernel(x), (x.T + np.arange(shape[0])).astype(np.int8))
+
+
+@pytest.mark.parametrize(("threads", "dimension"), [(32, "x"), (7, "x"), (8, "y")])
+def test_a_reduction_across_threads(target, threads, dimension):
+    X, Y = row_sums(10, 45)
+    s = lw.Schedule(Y)
+    block, row = s[Y].split(s[Y].axes[0], factor=4)
+    s[Y].bind(block, "blockIdx.x")
+    s[Y].bind(row, "threadIdx.y" if dimension == "x" else "threadIdx.x")
+    s[Y].bind(s[Y].split(s[Y].reduce_axes[0], factor=threads)[1], f"threadIdx.{dimension}")
+    x = integers(10, 45)
+    np.testing.assert_array_equal(target.build(s, [X, Y])(x), x.sum(1))
+
+
+@pytest.mark.parametrize("placed", [False, True])
+def test_rfactor(target, placed):
+    X, Y = row_sums(5, lw.var("m"))
+    s = lw.Schedule(Y)
+    Partial = s.rfactor(Y, s[Y].split(s[Y].reduce_axes[0], factor=16)[1])
+    assert Partial.shape == (16, 5)
+    if placed:
+        s[Y].bind(s[Y].axes[0], "blockIdx.x")
+        s[Y].bind(s[Y].reduce_axes[0], "threadIdx.x")
+        s[Partial].compute_at(s[Y], s[Y].reduce_axes[0])
+    kernel = target.build(s, [X, Y])
+    for columns in (0, 3, 70):
+        x = integers(5, columns)
+        np.testing.assert_array_equal(kernel(x), x.sum(1))
+
+
+def test_nested_caches_and_a_write_cache(target):
+    A, B, Y = product(21, 19, 13)
+    s = lw.Schedule(Y)
+    Total = s.cache_write(Y, "local")
+    shared = [s.cache_read(operand, "shared", [Total]) for operand in (A, B)]
+    local = [s.cache_read(operand, "local", [Total]) for operand in shared]
+    (i, j), loops = s[Y].axes, []
+    for axis, dimension in ((i, "y"), (j, "x")):
+        block, inner = s[Y].split(axis, factor=8)
+        thread, own = s[Y].split(inner, factor=2)
+        s[Y].bind(block, f"blockIdx.{dimension}")
+        s[Y].bind(thread, f"threadIdx.{dimension}")
+        loops.append((block, thread, own))
+    s[Y].reorder(*[loop for level in zip(*loops, strict=True) for loop in level])
+    s[Total].compute_at(s[Y], loops[1][1])
+    ko, ki = s[Total].split(s[Total].reduce_axes[0], factor=4)
+    s[Total].reorder(ko, ki, *s[Total].axes)
+    for outer, inner in zip(shared, local, strict=True):
+        s[outer].compute_at(s[Total], ko)
+        s[inner].compute_at(s[Total], ki)
+    a, b = integers(21, 13), integers(13, 19)
+    np.testing.assert_array_equal(target.build(s, [A, B, Y])(a, b), a @ b)
+
+
+@pytest.mark.parametrize("where", ["block", "thread", "inline", "own threads"])
+def test_a_producer_covers_what_its_site_reads(target, where):
+    X, P, Y = blur(45)
+    s = lw.Schedule(Y)
+    block, thread = spread(s[Y], s[Y].axes[0], 16)
+    if where == "inline":
+        s[P].compute_inline()
+    else:
+        s[P].compute_at(s[Y], thread if where == "thread" else block)
+    if where == "own threads":
+        s[P].bind(s[P].axes[0], "threadIdx.x")
+    kernel = target.build(s, [X, Y])
+    x = integers(47)
+    np.testing.assert_array_equal(kernel(x), 3 * (x[:-2] + x[1:-1] - x[2:]))
+    if target.kind != "reference":
+        assert ("P (shared)" in kernel.report()) == (where in ("block", "own threads"))
+
+
+def test_caches_need_no_place(target):
+    A, B, Y = product(9, 10, 6)
+    s = lw.Schedule(Y)
+    s.cache_read(B, "shared", [s.cache_write(Y, "local")])
+    a, b = integers(9, 6), integers(6, 10)
+    np.testing.assert_array_equal(target.build(s, [A, B, Y])(a, b), a @ b)
+
+
+def test_a_stage_bound_to_nothing_runs_on_one_thread_and_says_so(target):
+    X, Y = row_sums(6, 5)
+    s = lw.Schedule(Y)
+    s[Y].reorder(s[Y].reduce_axes[0], s[Y].axes[0])
+    kernel = target.build(s, [X, Y])
+    x = integers(6, 5)
+    np.testing.assert_array_equal(kernel(x), x.sum(1))
+    assert target.kind == "reference" or "one thread" in kernel.report()
+
+
+def test_building_leaves_the_schedule_as_it_was():
+    X, _, Y = blur(45)
+    s = lw.Schedule(Y)
+    before = str(s)
+    sources = [lw.build(s, [X, Y], target="webgpu:baseline").source for _ in range(2)]
+    assert str(s) == before
+    assert sources[0] == sources[1]
+
+
+STEPS_ON_A_PRODUCT = {
+    r"split\(Y.i, factor=0\)": lambda s, y, i, j, k: y.split(i, factor=0),
+    r"split\(Y.i\).*replaced": lambda s, y, i, j, k: [y.split(i, factor=2) for _ in range(2)],
+    r"fuse\(Y.j, Y.k\).*reduction": lambda s, y, i, j, k: y.fuse(j, k),
+    r"fuse\(Y.j, Y.i\).*directly inside": lambda s, y, i, j, k: y.fuse(j, i),
+    r"reorder names Y.i twice": lambda s, y, i, j, k: y.reorder(i, i),
+    r"bind\(Y.k, .blockIdx.x.\)": lambda s, y, i, j, k: y.bind(k, "blockIdx.x"),
+    r"bind\(Y.i, .warp.\)": lambda s, y, i, j, k: y.bind(i, "warp"),
+    r"bind\(Y.j, .blockIdx.x.\) comes after": lambda s, y, i, j, k: [
+        y.bind(axis, "blockIdx.x") for axis in (i, j)
+    ],
+    r"vectorize\(Y.i\).*constant": lambda s, y, i, j, k: y.vectorize(i),
+    r"unroll\(Y.k\).*at most": lambda s, y, i, j, k: y.unroll(k),
+    r"tensorize\(Y, .dp4a.\).*8 bits": lambda s, y, i, j, k: y.tensorize(k, "dp4a"),
+    r"compute_inline\(Y\)": lambda s, y, i, j, k: y.compute_inline(),
+    r"compute_at\(Y, Y.i\).*itself": lambda s, y, i, j, k: y.compute_at(y, i),
+    r"cache_write\(Y, .local.\).*before": lambda s, y, i, j, k: (
+        y.split(i, factor=2),
+        s.cache_write(y.tensor, "local"),
+    ),
+    r"rfactor\(Y, Y.j\)": lambda s, y, i, j, k: s.rfactor(y.tensor, j),
+}
+
+
+@pytest.mark.parametrize("message", STEPS_ON_A_PRODUCT)
+def test_a_wrong_step_is_refused_at_the_call(message):
+    *_, Y = product(lw.var("n"), 8, 5000)
+    s = lw.Schedule(Y)
+    with pytest.raises(lw.ScheduleError, match=message):
+        STEPS_ON_A_PRODUCT[message](s, s[Y], *s[Y].axes, *s[Y].reduce_axes)
+
+
+def refusal(s, arguments):
+    with pytest.raises(lw.ScheduleError) as raised:
+        lw.build(s, arguments, target="webgpu:baseline")
+    return str(raised.value)
+
+
+def test_what_the_target_cannot_hold_is_refused_with_both_sizes():
+    X, Y = row_sums(512, 256)
+    s = lw.Schedule(Y)
+    block, _ = spread(s[Y], s[Y].axes[0], 64)
+    s[s.cache_read(X, "shared", [Y])].compute_at(s[Y], block)
+    assert 'cache_read(X, "shared") at Y.i.outer needs 65536 bytes' in refusal(s, [X, Y])
+    assert "16384" in refusal(s, [X, Y])
+
+    s = lw.Schedule(Y)
+    spread(s[Y], s[Y].axes[0], 512)
+    assert "512 x 1 x 1 threads; the target has 256" in refusal(s, [X, Y])
+
+
+def test_a_region_of_run_time_size_is_refused():
+    X, Y = row_sums(8, lw.var("m"))
+    s = lw.Schedule(Y)
+    s[s.cache_read(X, "local", [Y])].compute_at(s[Y], s[Y].axes[0])
+    assert "no constant size" in refusal(s, [X, Y])
+
+
+def test_a_stage_cannot_hide_from_another_reader():
+    X, P, Y = blur(45)
+    Z = lw.compute((47,), lambda i: P[i] + 1, name="Z")
+    s = lw.Schedule([Y, Z])
+    s[P].compute_at(s[Y], spread(s[Y], s[Y].axes[0], 16)[0])
+    assert "compute_at(P, Y.i.outer)" in refusal(s, [X, Y, Z])
