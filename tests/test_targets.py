@@ -94,7 +94,7 @@ def test_the_report_and_each_level_use_the_definitions_names(name):
     assert kernel.report().startswith(f"target: {name}\n1 launch\n")
     assert "Values (global): stores of 16 bytes" in kernel.report()
     levels = [kernel.ir(level) for level in ("tiles", "threads", "legal")]
-    assert all("Codes" in text for text in levels)
+    assert all("Values" in text for text in levels)
     assert len(set(levels)) == 3
 
 

@@ -2,10 +2,17 @@
 
 #include <algorithm>
 
-#include "compile/accesses.h"
+#include "ir/rewrite.h"
 
 namespace lanewise::compile {
 namespace {
+
+/// The value of a load, a store or an atomic.
+const Expr& moved_by(const ir::Stmt& stmt) {
+  if (const auto* load = std::get_if<ir::Load>(&stmt)) return load->var;
+  if (const auto* store = std::get_if<ir::Store>(&stmt)) return store->value;
+  return std::get<ir::Atomic>(stmt).value;
+}
 
 class Planner {
  public:
@@ -32,14 +39,14 @@ class Planner {
 
  private:
   runtime::Binding binding(const ir::Kernel& kernel, const ir::Buffer& buffer) {
-    const Accesses accesses = accesses_of(kernel.body, buffer);
-    int alignment = 1;
-    for (const Widths* widths : {&accesses.loads, &accesses.stores, &accesses.atomics}) {
-      if (!widths->empty()) alignment = std::max(alignment, *widths->begin());
-    }
-    return {.slot = slot(buffer->tensor),
-            .written = !accesses.stores.empty() || !accesses.atomics.empty(),
-            .alignment = alignment};
+    runtime::Binding binding{.slot = slot(buffer->tensor), .written = false, .alignment = 1};
+    ir::visit(kernel.body, [&](const ir::Stmt& stmt) {
+      const ir::Address* address = ir::address_of(stmt);
+      if (address == nullptr || address->buffer != buffer) return;
+      binding.written = binding.written || !std::holds_alternative<ir::Load>(stmt);
+      binding.alignment = std::max(binding.alignment, moved_by(stmt).dtype().total_bits() / 8);
+    });
+    return binding;
   }
 
   /// A tensor that is no argument gets a workspace.

@@ -3,60 +3,13 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <array>
-#include <functional>
-#include <set>
-
-#include "compile/accesses.h"
 #include "ir/print.h"
-#include "ir/rewrite.h"
 
 namespace lanewise::compile {
 namespace {
 
-/// In the order of `ir::Space`.
-constexpr std::array kSpaces = {"global", "shared", "local"};
-
 std::string counted(std::int64_t count, std::string_view one, std::string_view many) {
   return fmt::format("{} {}", count, count == 1 ? one : many);
-}
-
-/// Such as "loads of 16 and 4 bytes".
-std::string describe(std::string_view kind, const Widths& widths) {
-  return fmt::format("{} of {} byte{}", kind, fmt::join(widths, " and "),
-                     *widths.begin() == 1 ? "" : "s");
-}
-
-std::string describe(const ir::Buffer& buffer, const ir::Block& body) {
-  const Accesses accesses = accesses_of(body, buffer);
-  std::vector<std::string> parts;
-  if (!accesses.loads.empty()) parts.push_back(describe("loads", accesses.loads));
-  if (!accesses.stores.empty()) parts.push_back(describe("stores", accesses.stores));
-  if (!accesses.atomics.empty()) parts.push_back(describe("atomics", accesses.atomics));
-  if (parts.empty()) parts.emplace_back("not accessed");
-  return fmt::format("{} ({}): {}", buffer->name, kSpaces.at(static_cast<int>(buffer->space)),
-                     fmt::join(parts, ", "));
-}
-
-std::set<std::string> instructions_of(const ir::Block& body) {
-  std::set<std::string> names;
-  ir::ExprSet seen;
-  const std::function<void(const Expr&)> search = [&](const Expr& expr) {
-    if (!seen.insert(expr).second) return;
-    for (const Expr& operand : expr->operands) search(operand);
-    if (expr->op != ir::Op::Call) return;
-    if (expr->function->spelling) {
-      names.insert(expr->function->name);
-    } else {
-      search(expr->function->body);
-    }
-  };
-  ir::visit(body, [&](const ir::Stmt& stmt) {
-    ir::for_each_operand(stmt, search);
-    if (std::holds_alternative<ir::Shuffle>(stmt)) names.insert("subgroup shuffle");
-    if (std::holds_alternative<ir::Barrier>(stmt)) names.insert("barrier");
-  });
-  return names;
 }
 
 std::string describe(const ir::Kernel& kernel, const runtime::Launch& launch) {
@@ -67,12 +20,6 @@ std::string describe(const ir::Kernel& kernel, const runtime::Launch& launch) {
                   counted(kernel.threads, "thread", "threads"));
   const auto line = [&](const std::string& content) { text += fmt::format("    {}\n", content); };
   line(fmt::format("shared memory: {} bytes", launch.shared_bytes));
-  for (const ir::Buffer& buffer : kernel.buffers) {
-    if (buffer->space != ir::Space::Local) line(describe(buffer, kernel.body));
-  }
-  if (const std::set<std::string> names = instructions_of(kernel.body); !names.empty()) {
-    line(fmt::format("instructions: {}", fmt::join(names, ", ")));
-  }
   for (const std::string& note : kernel.notes) line(note);
   return text;
 }

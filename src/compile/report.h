@@ -7,8 +7,8 @@
 
 namespace lanewise::compile {
 
-/// What a legal program does, for people: its launches, the width of each access, the instructions
-/// that it uses, its shared memory, and the notes that the passes left. `plan` is the program's.
+/// What a legal program does, for people: its launches, their shared memory, and the notes that the
+/// passes left on widths, instructions and fallbacks. `plan` is the program's.
 std::string report(const ir::Program& legal, const runtime::Plan& plan);
 
 }  // namespace lanewise::compile
