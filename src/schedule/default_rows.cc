@@ -31,10 +31,11 @@ struct Sweep {
   std::int64_t repeats;
 };
 
-Sweep choose_sweep(std::int64_t lanes, const std::vector<Expr>& columns, std::int64_t body_size,
-                   const runtime::Capabilities& target) {
+/// Threads take `share` vectors each, unless that leaves a row less than a subgroup.
+Sweep choose_sweep(std::int64_t lanes, const std::vector<Expr>& columns, std::int64_t share,
+                   std::int64_t body_size, const runtime::Capabilities& target) {
   const std::int64_t vectors = (estimate(columns) + lanes - 1) / lanes;
-  const std::int64_t wanted = std::max(kSubgroup, round_up(vectors / kRepeats));
+  const std::int64_t wanted = std::max(kSubgroup, round_up((vectors + share - 1) / share));
   const std::int64_t threads = std::min({wanted, round_up(vectors), block_threads(target)});
   const std::int64_t each = (vectors + threads - 1) / threads;
   const std::int64_t repeats = is_constant(columns) && each <= kMostKept ? each : kRepeats;
@@ -152,7 +153,8 @@ void schedule_rows(Stage& stage, const runtime::Capabilities& target) {
   const std::vector<Expr> columns = swept_axes(stage);
   const std::int64_t results = each * estimate(batch);
   const Sweep sweep =
-      choose_sweep(reduction_lanes(stage, columns), columns, results * size_of(stage), target);
+      choose_sweep(reduction_lanes(stage, columns), columns,
+                   std::max<std::int64_t>(kRepeats / each, 2), results * size_of(stage), target);
   const int repeat = sweep_along(stage, columns, sweep);
   std::vector<int> inner = loops_of(stage, batch);
   for (const int loop : inner) mark(stage, loop, Mark::Unroll);
@@ -185,7 +187,8 @@ void schedule_row_group(State& state, Stage& host, const RowGroup& group,
   const std::vector<Expr> longest = std::ranges::max(sweeps, {}, length).second;
   std::int64_t size = 0;
   for (const auto& [stage, swept] : sweeps) size = std::max(size, size_of(*stage));
-  const Sweep sweep = choose_sweep(lanes, longest, size, target);
+  // Every thread repeats the exchange and the row's own arithmetic, so there are few of them.
+  const Sweep sweep = choose_sweep(lanes, longest, kMostKept, size, target);
   for (const auto& [stage, swept] : sweeps) sweep_along(*stage, swept, sweep);
   const std::optional<int> site = spread_rows(host, rows, 1, sweep.threads, target);
   for (Stage* member : group.members) compute_at(state, *member, host, site);

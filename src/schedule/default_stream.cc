@@ -8,8 +8,8 @@
 namespace lanewise::schedule {
 namespace {
 
-/// What each thread should have in flight for memory to run at full speed.
-constexpr std::int64_t kLoadedBits = 256;
+/// What each thread must move for memory to run at full speed. More is slower.
+constexpr std::int64_t kMovedBits = 160;
 constexpr std::int64_t kMostRepeats = 4;
 /// The nodes that lanes and repeats may multiply a body to.
 constexpr std::int64_t kLargestBody = 2048;
@@ -18,8 +18,8 @@ constexpr std::int64_t kManyThreads = 1 << 17;
 
 struct Vectors {
   std::int64_t lanes;
-  /// By one thread for one vector.
-  std::int64_t loaded_bits;
+  /// Loaded and stored for one vector.
+  std::int64_t moved_bits;
 };
 
 /// The widest type that streams gets whole accesses, and a thread always writes whole words.
@@ -27,7 +27,7 @@ Vectors choose_vectors(const Stage& stage) {
   const std::vector<Expr> axes = long_axes(stage);
   if (axes.empty()) return {1, 0};
   std::int64_t lanes = access_lanes(stage.tensor->type);
-  std::int64_t bits = 0;
+  std::int64_t bits = stage.tensor->type.total_bits();
   bool elementwise = !stage.is_update();
   for (const Expr& read : reads_in(stage)) {
     elementwise = elementwise && is_along_row(read, stage, axes.size());
@@ -51,12 +51,12 @@ int fuse_spatial(Stage& stage) { return fuse(stage, loops_of(stage, stage.axes))
 
 void schedule_stream(Stage& stage, const runtime::Capabilities& target) {
   if (stage.axes.empty()) return;
-  const auto [lanes, loaded_bits] = choose_vectors(stage);
+  const auto [lanes, moved_bits] = choose_vectors(stage);
   const std::int64_t vectors = (estimate(stage.axes) + lanes - 1) / lanes;
   const bool is_open = !is_constant(stage.axes);
   const std::int64_t threads = std::min(block_threads(target), round_up(vectors));
   std::int64_t repeats = 1;
-  while (repeats < kMostRepeats && repeats * loaded_bits < kLoadedBits && !stage.reducer &&
+  while (repeats < kMostRepeats && repeats * moved_bits < kMovedBits && !stage.reducer &&
          (is_open || vectors / repeats > kManyThreads) &&
          2 * repeats * lanes * size_of(stage) <= kLargestBody) {
     repeats *= 2;
