@@ -184,7 +184,8 @@ void Launch::read(int buffer, int thread, std::int64_t place, int width, Value& 
   if (from.storage.read(thread * from.thread_stride + place, width, value)) return;
   value.cause = {.number = place + std::countr_zero(value.undefined),
                  .subject = static_cast<std::uint32_t>(buffer),
-                 .thread = static_cast<std::uint16_t>(thread)};
+                 .thread = static_cast<std::uint32_t>(thread),
+                 .is_in_order = true};
 }
 
 void Launch::blur_contested(const Access& access, int thread, std::int64_t place,
@@ -192,17 +193,20 @@ void Launch::blur_contested(const Access& access, int thread, std::int64_t place
   const Buffer& buffer = buffers_[access.buffer];
   const Visit visit = visit_of(buffer, Touch::Read, thread);
   for (int low = 0; low < access.width; low += kWordBits) {
-    const RaceDetector::Claim rival = buffer.races->contested(visit, (place + low) / kWordBits);
+    const RaceDetector::Claim rival =
+        buffer.races->contested(visit, (place + low) / kWordBits, ~0U);
     const Bits bits =
         Bits{rival.bits} >> place % kWordBits << low & ~Bits{0} >> (64 - access.width);
     if (bits == 0) continue;
+    const bool has_earlier_cause = value.undefined != 0 && !value.cause.is_in_order;
     value.undefined |= bits;
-    value.cause.number = place + std::countr_zero(bits);
-    value.cause.subject = access.buffer;
-    value.cause.kind = rival.visit.block == visit.block ? Cause::Kind::RacedInBlock
-                                                        : Cause::Kind::RacedAcrossBlocks;
-    value.cause.thread = visit.thread;
-    value.cause.other = rival.visit.thread;
+    if (has_earlier_cause) continue;
+    value.cause = {.number = place + std::countr_zero(value.undefined),
+                   .detail = visit.epoch,
+                   .subject = static_cast<std::uint32_t>(access.buffer),
+                   .thread = visit.thread,
+                   .kind = Cause::Raced,
+                   .is_in_order = true};
   }
 }
 
@@ -305,26 +309,25 @@ std::string Launch::name_place(const Buffer& buffer, std::int64_t place) const {
                      kSpaces[static_cast<int>(buffer.node->space)], buffer.node->name);
 }
 
-std::string Launch::explain(const Cause& cause) const {
-  if (cause.kind == Cause::Kind::Contract) {
-    return fmt::format("`{}` gets operands on which devices differ",
-                       ir::name_of(static_cast<Op>(cause.subject)));
-  }
-  const std::string read =
-      fmt::format("{} reads {}", name_thread(cause.thread, blocks_started_ - 1),
-                  name_place(buffers_[cause.subject], cause.number));
-  if (cause.kind == Cause::Kind::Unwritten) return read + ", which nothing has written";
-  return fmt::format("{} while thread {}{} writes it", read, cause.other,
-                     cause.kind == Cause::Kind::RacedInBlock ? "" : " of another block");
-}
-
 void Launch::report_undefined(const Value& value, int thread, std::string_view sink) const {
-  const Cause::Kind kind = value.cause.kind;
-  report(kind == Cause::Kind::Unwritten  ? "Read of unwritten memory"
-         : kind == Cause::Kind::Contract ? "Undefined operation"
-                                         : "Race",
-         fmt::format("{}. The result reaches {}, in {}.", explain(value.cause), sink,
-                     name_thread(thread, blocks_started_ - 1)));
+  const Cause& cause = value.cause;
+  const std::uint32_t block = blocks_started_ - 1;
+  const std::string effect =
+      fmt::format("The result reaches {}, in {}.", sink, name_thread(thread, block));
+  if (cause.kind == Cause::Contract) {
+    report("Undefined operation", fmt::format("`{}` gets operands on which devices differ. {}",
+                                              ir::name_of(static_cast<Op>(cause.subject)), effect));
+  }
+  const Buffer& buffer = buffers_[cause.subject];
+  const Visit reader = {block, cause.detail, static_cast<std::uint16_t>(cause.thread), Touch::Read};
+  if (cause.kind == Cause::Raced) {
+    const RaceDetector::Claim rival =
+        buffer.races->contested(reader, cause.number / kWordBits, 1U << (cause.number & 31));
+    if (rival.bits != 0) report_race(buffer, cause.number, rival.visit, reader);
+  }
+  report("Read of unwritten memory",
+         fmt::format("{} reads {}, which nothing has written. {}",
+                     name_thread(reader.thread, block), name_place(buffer, cause.number), effect));
 }
 
 void Launch::report_race(const Buffer& buffer, std::int64_t place, const Visit& earlier,

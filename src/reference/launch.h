@@ -74,7 +74,6 @@ class Launch {
 
   std::string name_thread(int thread, std::uint32_t block) const;
   std::string name_place(const Buffer& buffer, std::int64_t place) const;
-  std::string explain(const Cause& cause) const;
   [[noreturn]] void report_race(const Buffer& buffer, std::int64_t place, const Visit& earlier,
                                 const Visit& later) const;
   [[noreturn]] void report(std::string_view fault, std::string_view details) const;

@@ -77,9 +77,10 @@ class Stage {
 
   [[noreturn]] void report(const Cause& cause, const std::string& element) const {
     const Table& source = *read_[cause.subject];
-    const std::string index = cause.other < source.shape.size()
-                                  ? fmt::format("at index {} on axis {}", cause.number, cause.other)
-                                  : "outside its bounds";
+    const std::string index =
+        cause.detail < source.shape.size()
+            ? fmt::format("at index {} on axis {}", cause.number, cause.detail)
+            : "outside its bounds";
     throw SimulationError(fmt::format(
         "Access out of bounds in {}: it reads {}, of shape ({}), {}. Guard the read with where, or "
         "correct its index.",
@@ -178,7 +179,7 @@ class PointTranslator {
     if (expr->op != Op::Checked) return code_.translate(*expr.get(), operands, Rules::Definition);
 
     Value stray = stray_value(sources.table_of(expr->tensor));
-    stray.cause.other = ir::kMaxRank;
+    stray.cause.detail = ir::kMaxRank;
     const Register otherwise = code_.query({}, 1, [stray](Threads threads, Rows, Rows results) {
       std::fill_n(results[0], threads.size(), stray);
     })[0];
@@ -188,7 +189,7 @@ class PointTranslator {
 
   Value stray_value(const Table& table) {
     return {0, stage_.sources().strict ? ir::Encoding(table.type).mask : 0,
-            Cause{.subject = stage_.number(table), .kind = Cause::Kind::Stray}};
+            Cause{.subject = stage_.number(table), .kind = Cause::Stray}};
   }
 
   Registers gather(const Table& table, const std::vector<Expr>& indices) {
@@ -220,7 +221,7 @@ class PointTranslator {
         const Value& index = rows[axis][thread];
         Value outside = stray;
         outside.cause.number = encodings[axis].extend(index.bits);
-        outside.cause.other = static_cast<std::uint16_t>(axis);
+        outside.cause.detail = static_cast<std::uint32_t>(axis);
         if (index.undefined != 0) outside.cause = index.cause;
         for (Value* lane : results) lane[thread] = outside;
       }

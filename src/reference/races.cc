@@ -82,16 +82,14 @@ std::optional<RaceDetector::Claim> RaceDetector::claim(const Visit& visit, std::
   return std::nullopt;
 }
 
-RaceDetector::Claim RaceDetector::contested(const Visit& visit, std::int64_t word) const {
+RaceDetector::Claim RaceDetector::contested(const Visit& visit, std::int64_t word,
+                                            std::uint32_t bits) const {
   Claim all;
   const auto found = claims_.find(key_of(visit, word));
   if (found == claims_.end()) return all;
   for (const Claim& other : found->second) {
-    if (!are_concurrent(visit, other.visit) || other.bits == 0) continue;
-    if (all.bits == 0 || std::countr_zero(other.bits) < std::countr_zero(all.bits)) {
-      all.visit = other.visit;
-    }
-    all.bits |= other.bits;
+    if (!are_concurrent(visit, other.visit) || (other.bits & bits) == 0) continue;
+    all = {other.visit, all.bits | (other.bits & bits)};
   }
   return all;
 }

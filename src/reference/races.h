@@ -41,8 +41,8 @@ class RaceDetector {
   };
   /// Notes the bits of a word that an AND or an OR may change; returns a rival's claim on them.
   std::optional<Claim> claim(const Visit& visit, std::int64_t word, std::uint32_t bits);
-  /// The bits of a word that are claimed concurrently with `visit`, and by one such visit.
-  Claim contested(const Visit& visit, std::int64_t word) const;
+  /// Which of these bits of a word are claimed concurrently with `visit`, and by one such visit.
+  Claim contested(const Visit& visit, std::int64_t word, std::uint32_t bits) const;
   bool has_claims() const { return !claims_.empty(); }
 
   /// Whether bits were claimed in a word that had been read, so that `contested` knew too little.

@@ -48,8 +48,10 @@ bool Storage::read(std::int64_t place, int width, Value& value) const {
   value.undefined = undefined_.empty() ? 0 : read_field(undefined_.data(), place, width);
   if (value.undefined == 0) return true;
   const auto found = causes_.find((place + std::countr_zero(value.undefined)) / 8);
-  if (found != causes_.end()) value.cause = found->second;
-  return found != causes_.end();
+  if (found == causes_.end()) return false;
+  value.cause = found->second;
+  value.cause.is_in_order = false;
+  return true;
 }
 
 void Storage::write(std::int64_t place, int width, const Value& value) {
@@ -61,8 +63,7 @@ void Storage::write(std::int64_t place, int width, const Value& value) {
   write_field(undefined_.data(), place, width, value.undefined);
   if (value.undefined == 0) return;
   // A read, modify and write only puts unwritten bits back: whoever reads them next is to blame.
-  const bool put_back =
-      value.cause.kind == Cause::Kind::Unwritten && value.cause.subject == subject_;
+  const bool put_back = value.cause.kind == Cause::Unwritten && value.cause.subject == subject_;
   for (int low = 0; low < width && !put_back; low += 8) {
     if ((value.undefined >> low & 0xFF) != 0) causes_[(place + low) / 8] = value.cause;
   }

@@ -68,6 +68,20 @@ Bits undefined_in_integer(const ir::LaneOp& op, const Value& a, const Value& b) 
   }
 }
 
+/// As a word is cut down to one of its fields, the blame moves to that field.
+Cause blame(const ir::LaneOp& op, const Value& a, const Value& b, const Value& c, Bits undefined) {
+  const Value& source = a.undefined != 0 ? a : b.undefined != 0 ? b : c;
+  Cause cause = source.cause;
+  const bool masks = op.op == Op::And && (a.undefined == 0 || b.undefined == 0);
+  const bool shifts = (op.op == Op::Shl || op.op == Op::Shr) && b.undefined == 0;
+  if (cause.is_in_order && (masks || shifts) && undefined != 0) {
+    const int moved = masks ? 0 : static_cast<int>(op.op == Op::Shr ? b.bits : -b.bits);
+    cause.number += std::countr_zero(undefined) + moved - std::countr_zero(source.undefined);
+  }
+  cause.is_in_order &= masks || (shifts && (op.op == Op::Shl || op.operand.sign == 0));
+  return cause;
+}
+
 bool keeps_contract(const ir::LaneOp& op, Bits a, Bits b) {
   if (op.op == Op::Shl || op.op == Op::Shr) return b < static_cast<Bits>(op.operand.bits);
   if (op.op != Op::Cast) return b != 0 && ((a | b) & op.operand.sign) == 0;
@@ -89,7 +103,6 @@ Value apply(const ir::LaneOp& op, Rules rules, const Value& a, const Value& b, c
   if (op.op == Op::Where && a.undefined == 0) return a.bits != 0 ? b : c;
   Value result = {op(a.bits, b.bits, c.bits), 0, {}};
   if ((a.undefined | b.undefined | c.undefined) != 0) {
-    result.cause = (a.undefined != 0 ? a : b.undefined != 0 ? b : c).cause;
     result.undefined = kAll;
     if (rules != Rules::Definition && op.op == Op::Where) {
       result.undefined = (b.bits ^ c.bits) | b.undefined | c.undefined;
@@ -97,11 +110,12 @@ Value apply(const ir::LaneOp& op, Rules rules, const Value& a, const Value& b, c
       result.undefined = undefined_in_integer(op, a, b);
     }
     result.undefined &= op.result.mask;
+    result.cause = blame(op, a, b, c, result.undefined);
   }
   if (rules == Rules::Legal && result.undefined != op.result.mask && has_contract(op) &&
       !keeps_contract(op, a.bits, b.bits)) {
     result.undefined = op.result.mask;
-    result.cause = {.subject = static_cast<std::uint8_t>(op.op), .kind = Cause::Kind::Contract};
+    result.cause = {.subject = static_cast<std::uint8_t>(op.op), .kind = Cause::Contract};
   }
   return result;
 }

@@ -15,19 +15,20 @@ using Bits = std::uint64_t;
 
 /// Where undefined bits came from.
 struct Cause {
-  enum class Kind : std::uint8_t {
-    Unwritten,          ///< `thread` read bit `number` of buffer `subject`.
-    RacedInBlock,       ///< The same, while thread `other` changed it.
-    RacedAcrossBlocks,  ///< The same, while thread `other` of another block changed it.
-    Contract,           ///< The op `subject` was used where languages differ.
-    Stray,              ///< Axis `other` of source `subject` was indexed with `number`.
+  enum Kind : std::uint8_t {
+    Unwritten,  ///< `thread` read bit `number` of buffer `subject`.
+    Raced,      ///< The same, in the epoch `detail`, while another thread changed that bit.
+    Contract,   ///< The op `subject` was used where languages differ.
+    Stray,      ///< Axis `detail` of table `subject` was indexed with `number`.
   };
 
   std::int64_t number = 0;
-  std::uint32_t subject : 24 = 0;
-  Kind kind : 8 = Kind::Unwritten;
-  std::uint16_t thread = 0;
-  std::uint16_t other = 0;
+  std::uint32_t detail = 0;
+  std::uint32_t subject : 18 = 0;
+  std::uint32_t thread : 11 = 0;
+  Kind kind : 2 = Kind::Unwritten;
+  /// Whether the undefined bits are still those of memory, in order, with bit `number` lowest.
+  bool is_in_order : 1 = false;
 };
 
 struct Value {

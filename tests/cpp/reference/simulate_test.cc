@@ -114,7 +114,7 @@ TEST_F(Simulate, AReadRacesOnlyWithAtomicsOnTheBitsThatItUses) {
   words[0] = 0x04030201;
   EXPECT_EQ(run(increment_of(t)), "");
   EXPECT_EQ(words[0], 0x05040302U);
-  EXPECT_THAT(run(increment_of(t ^ 1)), AllOf(HasSubstr("Race"), HasSubstr("writes it")));
+  EXPECT_THAT(run(increment_of(t ^ 1)), AllOf(HasSubstr("Race"), HasSubstr("reads it")));
 }
 
 TEST_F(Simulate, AnAtomicMayPassTheEndWithBytesThatItLeavesAlone) {
