@@ -1,5 +1,7 @@
 """`bool` buffers, one byte for each element (examples/bool_buffers.py)."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -8,11 +10,12 @@ import lanewise as lw
 
 LENGTHS = [1, 32, 101, 1024]
 
-both_storages = pytest.mark.parametrize("disable", [[], ["storage8"]], ids=["native", "words"])
 
-
-def build(target, definition, disable):
-    return target.build(*definition, **({"disable": disable} if disable else {}))
+def kernels(target, definition):
+    """The baselines and WebGPU lack 8-bit storage, and CUDA has it. A Vulkan device tries both."""
+    yield target.build(*definition)
+    if target.name == "vulkan":
+        yield target.build(*definition, disable=["storage8"])
 
 
 def raw_flags(shape):
@@ -20,11 +23,10 @@ def raw_flags(shape):
     return np.random.default_rng(0).choice(np.array([0, 0, 0, 1, 2, 0x80, 0xFF], np.uint8), shape)
 
 
-@both_storages
 @pytest.mark.parametrize("lanes", [1, 3, 4, 16])
-def test_flags_are_read_and_written_as_bytes(target, lanes, disable):
-    kernel = build(target, bool_buffers.positive_where_kept(lanes), disable)
-    for length in LENGTHS:
+def test_flags_are_read_and_written_as_bytes(target, lanes):
+    definition = bool_buffers.positive_where_kept(lanes)
+    for kernel, length in itertools.product(kernels(target, definition), LENGTHS):
         shape = (length, lanes) if lanes > 1 else (length,)
         keep = raw_flags(shape)
         x = np.random.default_rng(1).normal(size=shape).astype(np.float32)
@@ -33,18 +35,16 @@ def test_flags_are_read_and_written_as_bytes(target, lanes, disable):
         np.testing.assert_array_equal(y, (keep != 0) & (x > 0))
 
 
-@both_storages
-def test_each_thread_reads_one_flag(target, disable):
-    kernel = build(target, bool_buffers.thread_by_thread("bool", "int32"), disable)
-    for length in LENGTHS:
+def test_each_thread_reads_one_flag(target):
+    definition = bool_buffers.thread_by_thread("bool", "int32")
+    for kernel, length in itertools.product(kernels(target, definition), LENGTHS):
         flags = raw_flags(length)
         np.testing.assert_array_equal(kernel(flags.view(bool)), flags != 0)
 
 
-@both_storages
-def test_each_thread_writes_one_flag_and_nothing_past_the_end(target, disable):
-    kernel = build(target, bool_buffers.thread_by_thread("int32", "bool"), disable)
-    for length in LENGTHS:
+def test_each_thread_writes_one_flag_and_nothing_past_the_end(target):
+    definition = bool_buffers.thread_by_thread("int32", "bool")
+    for kernel, length in itertools.product(kernels(target, definition), LENGTHS):
         x = raw_flags(length).astype(np.int32) << 8
         guarded = np.full(length + 8, 0xAA, np.uint8)
         kernel(x, guarded[:length].view(bool))
