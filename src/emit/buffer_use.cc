@@ -35,9 +35,12 @@ void mark_overlaps(std::vector<BufferUse>& uses) {
 std::vector<BufferUse> buffer_uses(const ir::Kernel& kernel) {
   std::vector<BufferUse> uses;
   std::unordered_map<ir::Buffer, std::size_t> position;
-  for (const ir::Buffer& buffer : kernel.buffers) {
-    position[buffer] = uses.size();
-    uses.push_back({.buffer = buffer, .types = {}});
+  for (const ir::Space space : {ir::Space::Global, ir::Space::Shared, ir::Space::Local}) {
+    for (const ir::Buffer& buffer : kernel.buffers) {
+      if (buffer->space != space) continue;
+      position[buffer] = uses.size();
+      uses.push_back({.buffer = buffer, .types = {}});
+    }
   }
   const auto record = [&](const ir::Address& address, const Expr& value) -> BufferUse& {
     BufferUse& use = uses[position.at(address.buffer)];

@@ -21,7 +21,8 @@ struct BufferUse {
   bool is_constant() const { return !written && !may_overlap; }
 };
 
-/// One for each of the kernel's buffers, in order.
+/// One for each of the kernel's buffers. The global ones come first, in the order of their
+/// bindings, and so have the first choice of names.
 std::vector<BufferUse> buffer_uses(const ir::Kernel& kernel);
 
 /// Whether the buffer is declared as a plain variable, and not as an array.

@@ -61,7 +61,54 @@ std::string with_point(std::string digits) {
   return digits;
 }
 
+constexpr std::size_t kLineWidth = 100;
+constexpr std::size_t kContinuationIndent = 4;
+
+/// A space at which a line may break. The lower its cost, the better.
+struct Break {
+  std::size_t at;
+  int cost;
+};
+
+std::vector<Break> breaks_in(std::string_view code) {
+  constexpr std::string_view kSeparators = ",;";
+  constexpr std::string_view kOperatorEnds = "+-|&^?";
+  std::vector<Break> breaks;
+  int depth = 0;
+  bool quoted = false;
+  for (std::size_t at = 1; at < code.size(); ++at) {
+    const char before = code[at - 1];
+    if (before == '"') quoted = !quoted;
+    if (quoted) continue;
+    if (before == '(' || before == '[') ++depth;
+    if (before == ')' || before == ']') --depth;
+    if (code[at] != ' ') continue;
+    if (kSeparators.find(before) != std::string_view::npos) breaks.push_back({at, 2 * depth});
+    if (kOperatorEnds.find(before) != std::string_view::npos) breaks.push_back({at, 2 * depth + 1});
+  }
+  return breaks;
+}
+
 }  // namespace
+
+std::string folded(std::string_view code, std::size_t indent) {
+  std::string lines(indent, ' ');
+  std::size_t start = 0;
+  std::size_t column = indent;
+  const std::vector<Break> breaks = breaks_in(code);
+  auto next = breaks.begin();
+  while (column + code.size() - start > kLineWidth && next != breaks.end()) {
+    auto best = next;
+    for (; next != breaks.end() && column + next->at - start <= kLineWidth; ++next) {
+      if (next->cost <= best->cost) best = next;
+    }
+    column = indent + kContinuationIndent;
+    lines.append(code.substr(start, best->at - start)).append(1, '\n').append(column, ' ');
+    start = best->at + 1;
+    next = best + 1;
+  }
+  return lines.append(code.substr(start)) + '\n';
+}
 
 std::string within(Form loosest, Text text) {
   return text.form <= loosest ? std::move(text.code) : '(' + text.code + ')';

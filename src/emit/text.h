@@ -33,6 +33,10 @@ Text infix(ir::Op op, Text left, Text right, bool logical = false);
 Text prefix(std::string_view symbol, Text operand);
 Text call(std::string_view function, const std::vector<Text>& arguments);
 
+/// One line of code at this indentation, or several if it is long. They break after a comma or an
+/// operator, within as few brackets as possible.
+std::string folded(std::string_view code, std::size_t indent);
+
 /// The built-in that performs an atomic Add, And or Or.
 std::string_view atomic_function(ir::Op op);
 

@@ -187,9 +187,7 @@ const std::string& TextWriter::identifier(const Expr& var) const {
   return found->second;
 }
 
-void TextWriter::line(std::string_view code) {
-  source_.append(2 * indent_, ' ').append(code) += '\n';
-}
+void TextWriter::line(std::string_view code) { source_ += folded(code, 2 * indent_); }
 
 void TextWriter::separate() {
   if (!source_.empty() && !source_.ends_with("\n\n")) source_ += '\n';

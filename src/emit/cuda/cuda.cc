@@ -143,7 +143,7 @@ class CudaWriter final : public TextWriter {
       const auto [type, name] = views.front();
       // Storing part of a local word reads the rest, which C++ needs to have a value.
       if (is_plain_variable(buffer)) {
-        line(fmt::format("{} {} = {{}};", type_name(type), name));
+        line(fmt::format("{} {} = {};", type_name(type), name, type.is_vector() ? "{}" : "0"));
       } else if (buffer.space == ir::Space::Local) {
         line(fmt::format("{} {}[{}] = {{}};", type_name(type), name,
                          std::max<std::int64_t>(buffer.size, 1)));

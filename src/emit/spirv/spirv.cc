@@ -54,6 +54,8 @@ class SpirvWriter {
       module.entries.push_back({entry_names_.claim_entry(kernel.name), shared_bytes(kernel)});
       write_kernel(kernel, module.entries.back().name);
     }
+    // A program over empty tensors has no kernel, but a valid module has an entry point.
+    if (kernels.empty()) write_kernel({}, "idle_kernel");
     module.binary = out_.bytes();
     return module;
   }

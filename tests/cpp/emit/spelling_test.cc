@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "emit/kernels.h"
+#include "emit/text.h"
 #include "lanewise/error.h"
 
 namespace lanewise::emit {
@@ -128,6 +129,14 @@ TEST(Spelling, NestingBeyondWgslsLimitIsRefused) {
     kernel.body = {ir::If{binary(Op::Lt, int_of(level), kernel.thread), kernel.body, {}}};
   }
   EXPECT_THROW(kernel.as_wgsl(), TargetError);
+}
+
+TEST(Spelling, ALongLineBreaksAtItsOutermostOperator) {
+  const std::string term = "f(" + std::string(25, 'a') + ", " + std::string(25, 'b') + ')';
+  EXPECT_EQ(folded("x = " + term + " | " + term + ';', 2),
+            "  x = " + term + " |\n      " + term + ";\n");
+  const std::string text = "asm(\"" + term + ", " + term + "\");";
+  EXPECT_EQ(folded(text, 0), text + '\n');
 }
 
 TEST(Nvrtc, GivesACubinOrSaysWhyNot) {
