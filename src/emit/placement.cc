@@ -60,19 +60,24 @@ bool Placement::is_idle(const ir::Stmt& stmt) const {
 
 bool Placement::can_defer(const ir::Load& load) const {
   const Value& var = values_[value_of_.at(load.var.get())];
-  return load.from.buffer->space == ir::Space::Local && load.from.index->op == Op::Const &&
-         !var.used_deeper && var.last_site <= var.overwritten_at;
+  if (load.from.buffer->space == ir::Space::Local && load.from.index->op == Op::Const) {
+    return var.last_site <= var.overwritten_at;
+  }
+  const Site& user = sites_[var.site];
+  return var.uses == 1 && var.site == var.named_at + 1 && user.depth == var.depth &&
+         std::holds_alternative<ir::Store>(*user.stmt);
 }
 
 void Placement::list_sites(const ir::Block& block, int parent, int depth) {
   for (const ir::Stmt& stmt : block) {
     const int site = static_cast<int>(sites_.size());
-    sites_.push_back({&stmt, &block, parent, depth, {}});
+    sites_.push_back({&stmt, &block, parent, depth, kNowhere, {}});
     site_of_[&stmt] = site;
     const auto* loop = std::get_if<ir::For>(&stmt);
     if (const Expr* var = ir::named_by(stmt)) {
       add_value(*var);
       values_.back().depth = loop != nullptr ? depth + 1 : depth;
+      values_.back().named_at = site;
     }
     if (loop != nullptr) {
       list_sites(loop->body, site, depth + 1);
@@ -80,6 +85,7 @@ void Placement::list_sites(const ir::Block& block, int parent, int depth) {
       list_sites(branch->then, site, depth + 1);
       list_sites(branch->otherwise, site, depth + 1);
     }
+    sites_[site].end = static_cast<int>(sites_.size());
   }
 }
 
@@ -113,7 +119,10 @@ void Placement::use_operands(const ir::Stmt& stmt, int site) {
     if (value != nullptr && let->value->op != Op::Lane) value->name = let->var->variable->name;
   } else if (const auto* loop = std::get_if<ir::For>(&stmt)) {
     // A loop's condition is spelled inside it, but its extent is evaluated once.
-    if (Value* extent = use(loop->extent, site)) extent->named = extent->used_deeper = true;
+    if (Value* extent = use(loop->extent, site)) {
+      extent->named = true;
+      extent->last_site = std::max(extent->last_site, sites_[site].end);
+    }
   } else {
     ir::for_each_operand(stmt, [&](const Expr& operand) { use(operand, site); });
   }
@@ -191,8 +200,7 @@ void Placement::place_names() {
   for (auto value = values_.rbegin(); value != values_.rend(); ++value) {
     if (value->expr->op == Op::Var) continue;
     if (value->named) {
-      while (sites_[value->site].depth > value->depth &&
-             std::holds_alternative<ir::For>(*sites_[sites_[value->site].parent].stmt)) {
+      while (sites_[value->site].depth > value->depth && is_loop(sites_[value->site].parent)) {
         value->site = sites_[value->site].parent;
       }
     }
@@ -210,7 +218,11 @@ void Placement::place_names() {
 void Placement::need_at(Value& value, int site) {
   value.site = value.site == kNowhere ? site : common_site(value.site, site);
   value.last_site = std::max(value.last_site, site);
-  value.used_deeper = value.used_deeper || sites_[site].depth > value.depth;
+  // A use in a loop comes again after all the rest of that loop.
+  while (sites_[site].depth > value.depth) {
+    site = sites_[site].parent;
+    if (is_loop(site)) value.last_site = std::max(value.last_site, sites_[site].end);
+  }
 }
 
 int Placement::common_site(int a, int b) const {

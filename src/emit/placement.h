@@ -48,8 +48,8 @@ class Placement {
   bool is_used(const Expr& var) const;
   /// Whether the statement can be left out: a Check, or one that only names an unused variable.
   bool is_idle(const ir::Stmt& stmt) const;
-  /// Whether the load reads a fixed local element that does not change while its variable is in
-  /// use, so that the element itself can stand for the variable.
+  /// Whether the load's own text can stand for its variable: it reads a fixed local element that
+  /// does not change while the variable is in use, or only the store right after it uses the value.
   bool can_defer(const ir::Load& load) const;
   /// The functions that the body calls; one may come several times.
   const std::vector<std::shared_ptr<const ir::Function>>& callees() const { return callees_; }
@@ -63,6 +63,7 @@ class Placement {
     const ir::Block* block = nullptr;
     int parent = kNowhere;
     int depth = 0;
+    int end = kNowhere;  ///< The first site after those inside this one.
     std::vector<Temporary> temporaries;
   };
 
@@ -74,10 +75,10 @@ class Placement {
     int depth = 0;  ///< Of the innermost block that declares a variable on which it depends.
     int size = 0;   ///< Operations in its text, unless it is named.
     bool named = false;
-    int site = kNowhere;  ///< The last one that comes before every use.
+    int site = kNowhere;      ///< The last one that comes before every use.
+    int named_at = kNowhere;  ///< For a variable: the statement that names it.
     int last_site = kNowhere;
     int overwritten_at = kNowhere;  ///< For a load's variable: the next store to its buffer.
-    bool used_deeper = false;
   };
 
   void list_sites(const ir::Block& block, int parent, int depth);
@@ -90,6 +91,7 @@ class Placement {
   void choose_names();
   void place_names();
   void need_at(Value& value, int site);
+  bool is_loop(int site) const { return std::holds_alternative<ir::For>(*sites_[site].stmt); }
   int common_site(int a, int b) const;
 
   std::vector<Site> sites_;

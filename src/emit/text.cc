@@ -67,14 +67,14 @@ constexpr std::size_t kContinuationIndent = 4;
 /// A space at which a line may break. The lower its cost, the better.
 struct Break {
   std::size_t at;
-  int cost;
+  std::size_t cost;
 };
 
 std::vector<Break> breaks_in(std::string_view code) {
-  constexpr std::string_view kSeparators = ",;";
-  constexpr std::string_view kOperatorEnds = "+-|&^?";
+  // What may end a line, from the best to the worst.
+  constexpr auto kEndings = std::to_array<std::string_view>({",;", "?", "|&^", "+-"});
   std::vector<Break> breaks;
-  int depth = 0;
+  std::size_t depth = 0;
   bool quoted = false;
   for (std::size_t at = 1; at < code.size(); ++at) {
     const char before = code[at - 1];
@@ -83,8 +83,10 @@ std::vector<Break> breaks_in(std::string_view code) {
     if (before == '(' || before == '[') ++depth;
     if (before == ')' || before == ']') --depth;
     if (code[at] != ' ') continue;
-    if (kSeparators.find(before) != std::string_view::npos) breaks.push_back({at, 2 * depth});
-    if (kOperatorEnds.find(before) != std::string_view::npos) breaks.push_back({at, 2 * depth + 1});
+    for (std::size_t rank = 0; rank < kEndings.size(); ++rank) {
+      if (kEndings[rank].find(before) == std::string_view::npos) continue;
+      breaks.push_back({at, depth * kEndings.size() + rank});
+    }
   }
   return breaks;
 }

@@ -98,7 +98,7 @@ void TextWriter::write_statement(const ir::Stmt& stmt) {
                  [&](const ir::Let& s) { write_let(s); },
                  [&](const ir::Load& s) {
                    if (placement_->can_defer(s)) {
-                     identifiers_[s.var.get()] = element(s.from, s.var->type);
+                     identifiers_[s.var.get()] = load(s);
                    } else {
                      define(s.var, load(s));
                    }

@@ -37,8 +37,6 @@ class TextWriter {
   /// What stands before the `=` that gives a name to a value, or starts a loop's counter.
   virtual std::string constant_declaration(DType type, const std::string& name) = 0;
   virtual std::string counter_declaration(DType type, const std::string& name) = 0;
-  /// The place that an access of `type` touches.
-  virtual std::string element(const ir::Address& address, DType type) = 0;
   virtual std::string load(const ir::Load& load) = 0;
   virtual std::string store(const ir::Store& store) = 0;
   virtual std::string atomic(const ir::Atomic& atomic) = 0;

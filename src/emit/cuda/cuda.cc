@@ -212,7 +212,8 @@ class CudaWriter final : public TextWriter {
     return type_name(type) + ' ' + name;
   }
 
-  std::string element(const ir::Address& address, DType type) override {
+  /// The place that an access of `type` touches.
+  std::string element(const ir::Address& address, DType type) {
     const View& view = *std::ranges::find(views_.at(address.buffer), type, &View::type);
     if (is_plain_variable(*address.buffer)) return view.name;
     return view.name + '[' + spell_index(address.index) + ']';
@@ -396,7 +397,8 @@ class CudaWriter final : public TextWriter {
     if (from.is_integer() && to.is_integer() && from.bits() == to.bits()) {
       return from_unsigned(to, spell_unsigned(operand));
     }
-    return cast(to, spell_exact(operand));
+    const bool narrows = to.is_integer() && to.bits() < from.bits();
+    return cast(to, narrows ? spell(operand) : spell_exact(operand));
   }
 
   Text reinterpretation(DType to, const Expr& operand) {

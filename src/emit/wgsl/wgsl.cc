@@ -179,7 +179,7 @@ class WgslWriter final : public TextWriter {
     return type == ir::int32() ? "var " + name : "var " + name + ": " + type_name(type);
   }
 
-  std::string element(const ir::Address& address, DType /*type*/) override {
+  std::string element(const ir::Address& address) {
     const ir::BufferNode& buffer = *address.buffer;
     const std::string& name = variables_.at(address.buffer).name;
     if (is_plain_variable(buffer)) return name;
@@ -193,20 +193,20 @@ class WgslWriter final : public TextWriter {
   }
 
   std::string load(const ir::Load& load) override {
-    const std::string place = element(load.from, load.var->type);
+    const std::string place = element(load.from);
     return variables_.at(load.from.buffer).atomic ? "atomicLoad(&" + place + ')' : place;
   }
 
   std::string store(const ir::Store& store) override {
-    const std::string place = element(store.to, store.value->type);
+    const std::string place = element(store.to);
     const std::string value = spell(store.value).code;
     return variables_.at(store.to.buffer).atomic ? fmt::format("atomicStore(&{}, {})", place, value)
                                                  : place + " = " + value;
   }
 
   std::string atomic(const ir::Atomic& atomic) override {
-    return fmt::format("{}(&{}, {})", atomic_function(atomic.op),
-                       element(atomic.at, atomic.value->type), spell(atomic.value).code);
+    return fmt::format("{}(&{}, {})", atomic_function(atomic.op), element(atomic.at),
+                       spell(atomic.value).code);
   }
 
   std::string shuffle(const ir::Shuffle& shuffle) override {

@@ -66,6 +66,17 @@ TEST(Placement, ALoadKeepsItsValueAfterTheElementChanges) {
                                           "  Out[thread] = old + cell;\n"));
 }
 
+TEST(Placement, AValueUsedInALoopOutlivesALaterStoreInThatLoop) {
+  Sketch kernel;
+  const ir::Buffer out = kernel.global("Out", ir::int32());
+  const ir::Buffer cell = kernel.array("cell", ir::Space::Local, ir::int32(), 1);
+  const Expr k = ir::make_value(ir::int32(), "k");
+  const Expr used = kernel.load(cell, int_of(0), "used");
+  const Expr extent = kernel.load(cell, int_of(0), "extent");
+  kernel.body.emplace_back(ir::For{k, extent, {store(out, k, used), store(cell, int_of(0), k)}});
+  EXPECT_THAT(kernel.as_wgsl(), HasSubstr("  let used = cell;\n  let extent = cell;\n"));
+}
+
 TEST(Placement, OnlyTheHelpersInUseAreWrittenAndEachOnce) {
   const auto helper = [](const std::string& name) {
     const Expr x = ir::make_value(ir::int32(), "x");
