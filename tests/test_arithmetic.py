@@ -304,6 +304,27 @@ def test_scalar_arguments_of_every_width_arrive_whole(target):
     assert y.tolist() == [int(value) for value in values.values()]
 
 
+def test_a_maximum_sees_negative_values_that_replace_magnitudes_in_memory(target):
+    X = lw.placeholder((32,), "float32", name="X")
+
+    def body(b, x, out):
+        t = b.index("threadIdx.x", 32)
+        held, shared = b.local((2,), "float32"), b.shared((32,), "float32")
+        held[0] = held[1] = shared[t] = abs(x[t])
+        with b.when(t < 16):
+            held[1] = x[t]
+        out[0, t] = lw.maximum(held[1], x[31 - t])
+        with b.loop(2) as j:
+            out[1 + j, t] = lw.maximum(held[0], x[31 - t])
+            out[3 + j, t] = lw.maximum(shared[t], x[31 - t])
+            held[0] = shared[t] = x[t]
+
+    Y = lw.extern((5, 32), "float32", [X], body, name="Y")
+    x = -np.arange(1, 33, dtype=np.float32)
+    held = [np.where(np.arange(32) < 16, x, -x), -x, x, -x, x]
+    np.testing.assert_array_equal(target.build(Y, [X, Y])(x), np.maximum(held, x[::-1]))
+
+
 def test_masking_with_minus_infinity(target):
     operands = [FLOAT32.codes(np.array([-1e30, -2, 0, 3, 1e30, -np.inf], Number))]
     masked = lambda x: lw.where(x > 1e35, x, -np.inf)  # noqa: E731

@@ -40,25 +40,31 @@ Expr encode_prefix(const FloatFormat& format, const Expr& bits, bool saturate) {
 
 /// Adding 2^dropped times a number's own power of two rounds it to the format's digits, and leaves
 /// them at the bottom of the sum. Subnormals use the smallest normal's power instead.
+///
+/// Where there is a choice the steps are sums and products, which a GPU runs beside its masks,
+/// comparisons and selections: those are what limits a cast.
 Expr encode_by_addition(const FloatFormat& format, const Expr& bits, bool saturate) {
   const Codes codes(format);
-  const int dropped = kMantissa - format.mantissa_bits;
+  const int mantissa = format.mantissa_bits;
+  const int dropped = kMantissa - mantissa;
   const std::uint64_t overflow = codes.overflow(saturate);
-  const std::uint64_t code_mask = ones(codes.magnitude_bits + 1);
+  const int lowest_field = codes.lowest_exponent + kBias;
   const Expr magnitude = magnitude_of(bits);
   const Expr clamped = minimum(magnitude, (overflow << dropped) + power_of_two(-format.bias));
-  const Expr binade = maximum(clamped & kInfinity, power_of_two(codes.lowest_exponent));
+  const Expr field = maximum(clamped >> kMantissa, lowest_field);
+  const Expr sum = as_float(field * (1 << kMantissa) + (dropped << kMantissa)) + as_float(clamped);
 
-  // The change of bias rides in the constant's low bits. It is even, so ties still go to even.
-  const std::uint64_t rebias = (0 - (power_of_two(codes.lowest_exponent) >> dropped)) & code_mask;
-  const Expr sum =
-      fma(as_float(binade), float_with(power_of_two(dropped) + rebias), as_float(clamped));
-  Expr code = (as_unsigned(sum) + (binade >> dropped)) & code_mask;
-
-  Expr sign = (bits >> (31 - codes.magnitude_bits)) & codes.sign;
-  if (format.specials == Specials::NanNegativeZero) sign = where(code == 0, 0, sign);
-  code = code | sign;
-  return overflow == codes.nan ? code : where(magnitude > kInfinity, codes.nan, code);
+  // The sum's own exponent comes off, and the code's goes on.
+  const Expr code = as_unsigned(sum) - field * ((1 << kMantissa) - (1 << mantissa)) -
+                    ((dropped << kMantissa) + (lowest_field << mantissa));
+  const Expr signed_code = code + (bits >> 31) * codes.sign;
+  if (format.specials == Specials::NanNegativeZero) {
+    const Expr number = where((code & (codes.sign - 1)) == 0, code, signed_code);
+    return saturate ? where(magnitude > kInfinity, codes.nan, number) : number;
+  }
+  if (format.specials == Specials::None) return where(magnitude > kInfinity, 0, signed_code);
+  const Expr one_if_nan = (magnitude + ones(kMantissa)) >> 31;
+  return signed_code + one_if_nan * (codes.nan - overflow);
 }
 
 /// Moves the fields into place and changes the bias. That reads a subnormal as `(n + x) / 2`, with

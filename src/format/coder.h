@@ -1,7 +1,7 @@
 // The encoder and the decoder of a float format of at most 16 bits, generated from its record.
 //
-// They take and give uint32 bits, and are exact on every device. Their only float operation is one
-// multiply-add whose product is exact, and whose result no flushing of subnormals can change.
+// They take and give uint32 bits, and are exact on every device. Each has at most one float
+// operation, whose result neither fusing nor the flushing of subnormals can change.
 #pragma once
 
 #include "lanewise/dtype.h"

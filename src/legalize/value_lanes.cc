@@ -79,23 +79,27 @@ Expr place(const Lane& lane, int bits, int destination) {
   return moved(lane, destination) & (ones(bits) << destination);
 }
 
-Expr pack(std::span<const Lane> lanes, int bits) {
+Expr pack(const Value& value, std::size_t first, std::size_t count) {
+  const int bits = value.type.bits();
+  const auto lanes =
+      std::span(value.lanes).subspan(first, std::min(count, value.lanes.size() - first));
   Expr word;
-  for (std::size_t first = 0, end = 1; first < lanes.size(); first = end++) {
+  const auto join = [&](Op op, const Expr& run) {
+    word = word.defined() ? ir::make(op, {word, run}) : run;
+  };
+  for (std::size_t begin = 0, end = 1; begin < lanes.size(); begin = end++) {
     while (end < lanes.size() && follows(lanes[end], lanes[end - 1], bits)) ++end;
-    const int destination = static_cast<int>(first) * bits;
-    const bool needs_mask = end < lanes.size() || (first > 0 && lanes[first].offset > 0);
-    const Expr run = needs_mask
-                         ? place(lanes[first], static_cast<int>(end - first) * bits, destination)
-                         : moved(lanes[first], destination);
-    word = word.defined() ? word | run : run;
+    const Lane& lane = lanes[begin];
+    const int destination = static_cast<int>(begin) * bits;
+    if (lane.extended && !value.type.is_signed_integer()) {
+      join(Op::Add, moved(lane, destination));  // A shift and a sum are one instruction.
+    } else if (end < lanes.size() || (begin > 0 && lane.offset > 0)) {
+      join(Op::Or, place(lane, static_cast<int>(end - begin) * bits, destination));
+    } else {
+      join(Op::Or, moved(lane, destination));
+    }
   }
   return word;
-}
-
-Expr pack(const Value& value, std::size_t first, std::size_t count) {
-  return pack(std::span(value.lanes).subspan(first, std::min(count, value.lanes.size() - first)),
-              value.type.bits());
 }
 
 Words words_of(const Value& value) {

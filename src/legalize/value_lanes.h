@@ -52,9 +52,8 @@ Value value_of(DType type, const std::vector<Expr>& scalars, bool extended = fal
 
 /// The `bits` of a lane at bit `destination` of a word that is otherwise zero.
 Expr place(const Lane& lane, int bits, int destination);
-/// Narrow lanes side by side, the first lowest. The bits above the last may be anything.
-Expr pack(std::span<const Lane> lanes, int bits);
-/// The `count` lanes from `first`, or as many as there are, packed.
+/// The `count` narrow lanes from `first`, or as many as there are, side by side with the first
+/// lowest. The bits above the last may be anything.
 Expr pack(const Value& value, std::size_t first, std::size_t count);
 
 /// The value's bits as uint32 words. The bits after its end may be anything.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "format/bits.h"
 #include "legalize/value_pairs.h"
 
 namespace lanewise::legalize {
@@ -41,6 +42,10 @@ void Machine::note(std::string line) {
 
 bool Machine::is_sign_clear(const Expr& scalar) {
   return tidier_.possible_ones(scalar) >> (scalar->type.bits() - 1) == 0;
+}
+
+void Machine::assume_sign_clear(const Expr& var) {
+  tidier_.assume_ones(var, format::ones(var->type.bits() - 1));
 }
 
 bool Machine::is_paired(DType type) const {

@@ -37,6 +37,7 @@ class Machine {
 
   /// Whether the top bit of a scalar is known to be zero.
   bool is_sign_clear(const Expr& scalar);
+  void assume_sign_clear(const Expr& var);
 
   /// `expr`, folded and tidied, with 64-bit integers as uint32x2 if the target lacks them.
   Expr finish(const Expr& expr);

@@ -111,6 +111,8 @@ std::uint64_t Tidier::derive_ones(const Expr& expr) {
     case Op::Or:
     case Op::Xor:
       return of(0) | of(1);
+    case Op::Lane:
+      return expr->operands[0]->op == Op::Var ? of(0) : kAny;
     case Op::Where:
       return of(1) | of(2);
     case Op::Max:

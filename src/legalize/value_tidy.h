@@ -14,6 +14,8 @@ class Tidier {
 
   /// A mask that holds every bit which the scalar `expr` may have set.
   std::uint64_t possible_ones(const Expr& expr);
+  /// Gives that answer for a variable, before anything asks.
+  void assume_ones(const Expr& var, std::uint64_t mask) { ones_.emplace(var, mask); }
 
  private:
   Expr with_constant(const Expr& expr, const Expr& x, std::uint64_t constant);

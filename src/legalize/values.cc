@@ -17,6 +17,7 @@
 #include "lanewise/error.h"
 #include "legalize/legalize.h"
 #include "legalize/value_ops.h"
+#include "legalize/value_signs.h"
 
 namespace lanewise::legalize {
 namespace {
@@ -67,6 +68,7 @@ class ValueLegalizer {
   ValueLegalizer(ir::Kernel& kernel, const runtime::Capabilities& target)
       : kernel_(kernel),
         machine_(target, kernel.notes),
+        signs_(kernel.body),
         index_(kernel.wide_indices ? ir::int64() : ir::int32()) {}
 
   void run() {
@@ -124,16 +126,39 @@ class ValueLegalizer {
         const DType counter = is_short ? ir::int32() : lane_type(loop->var->type);
         loop->extent = machine_.finish(value(loop->extent).lanes[0].word.astype(counter));
         loop->var = rename(loop->var, counter);
-        loop->body = lower(std::move(loop->body));
+        lower_nested(loop->body);
         out.push_back(std::move(stmt));
       } else {
         ir::for_each_operand(stmt, [&](Expr& operand) { operand = legal(operand); });
+        track_signs(stmt);
         if (const Expr* var = ir::named_by(stmt)) keep(*var);
-        ir::for_each_block(stmt, [&](ir::Block& inner) { inner = lower(std::move(inner)); });
+        ir::for_each_block(stmt, [&](ir::Block& inner) { lower_nested(inner); });
         out.push_back(std::move(stmt));
       }
     }
     return out;
+  }
+
+  void lower_nested(ir::Block& block) {
+    signs_.cross(block);
+    block = lower(std::move(block));
+    signs_.cross(block);
+  }
+
+  void track_signs(const ir::Stmt& stmt) {
+    const auto is_word = [](const Expr& x) {
+      return !x->type.is_vector() && x->type.bits() == kWordBits;
+    };
+    if (const auto* store = std::get_if<ir::Store>(&stmt)) {
+      signs_.store(store->to, is_word(store->value) && machine_.is_sign_clear(store->value));
+    } else if (const auto* atomic = std::get_if<ir::Atomic>(&stmt)) {
+      signs_.store(atomic->at, false);
+    } else if (const auto* load = std::get_if<ir::Load>(&stmt)) {
+      if (load->var->type.bits() == kWordBits && signs_.is_clear(load->from))
+        machine_.assume_sign_clear(load->var);
+    } else if (const auto* shuffle = std::get_if<ir::Shuffle>(&stmt)) {
+      if (machine_.is_sign_clear(shuffle->value)) machine_.assume_sign_clear(shuffle->var);
+    }
   }
 
   /// Emitters name shared values themselves, so only an axis keeps its statement, for the reader.
@@ -231,6 +256,7 @@ class ValueLegalizer {
 
   ir::Kernel& kernel_;
   Machine machine_;
+  SignTracker signs_;
   DType index_;
   arith::Analyzer analyzer_;
   ir::ExprMap<Expr> host_values_;

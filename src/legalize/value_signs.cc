@@ -1,0 +1,43 @@
+#include "legalize/value_signs.h"
+
+#include "ir/rewrite.h"
+
+namespace lanewise::legalize {
+namespace {
+
+const ir::Address* written_by(const ir::Stmt& stmt) {
+  return std::holds_alternative<ir::Load>(stmt) ? nullptr : ir::address_of(stmt);
+}
+
+}  // namespace
+
+SignTracker::SignTracker(const ir::Block& body) {
+  ir::visit(body, [&](const ir::Stmt& stmt) {
+    if (const ir::Address* to = written_by(stmt)) ++buffers_[to->buffer].doubtful;
+  });
+}
+
+void SignTracker::store(const ir::Address& to, bool clear) {
+  Writes& writes = buffers_.at(to.buffer);
+  if (clear) --writes.doubtful;
+  if (to.buffer->space != ir::Space::Local) return;
+  const std::optional<std::int64_t> word = ir::as_int(to.index);
+  if (word && clear) writes.clear_now.insert(*word);
+  if (word && !clear) writes.clear_now.erase(*word);
+  if (!word && !clear) writes.clear_now.clear();
+}
+
+void SignTracker::cross(const ir::Block& block) {
+  ir::visit(block, [&](const ir::Stmt& stmt) {
+    if (const ir::Address* to = written_by(stmt)) buffers_.at(to->buffer).clear_now.clear();
+  });
+}
+
+bool SignTracker::is_clear(const ir::Address& from) const {
+  const auto found = buffers_.find(from.buffer);
+  if (found == buffers_.end() || from.buffer->space == ir::Space::Global) return false;
+  const std::optional<std::int64_t> word = ir::as_int(from.index);
+  return found->second.doubtful == 0 || (word && found->second.clear_now.contains(*word));
+}
+
+}  // namespace lanewise::legalize
