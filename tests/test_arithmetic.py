@@ -4,12 +4,12 @@ import itertools
 import operator
 
 import numpy as np
-import oracle
 import pytest
-from oracle import BOOL, FLOAT32, FLOAT64, TYPES, Number
 from support import cases
 
 import lanewise as lw
+from lanewise._selftest import oracle, samples
+from lanewise._selftest.oracle import BOOL, FLOAT32, FLOAT64, TYPES, Number
 
 COMPARISONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le")}
 
@@ -17,33 +17,6 @@ COMPARISONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le"
 @pytest.fixture(scope="module", autouse=True)
 def declared_formats():
     cases.declare_formats()
-
-
-def edge_codes(dtype):
-    if dtype.bits <= 4:
-        return dtype.all_codes()
-    if isinstance(dtype, oracle.Integer):
-        ends = [dtype.lowest, dtype.lowest + 1, dtype.highest, dtype.highest // 2 + 1]
-        counts = [dtype.bits - 1, dtype.bits, 31, 32, 33, 2**32 - 1, 2**32, 2**32 + 1]
-        return dtype.wrap([0, 1, 2, 3, 7, -1, -2, -7, *ends, *counts])
-    numbers = np.array([0, 0.25, 0.5, 1, 1.5, 2.5, 3, 2**23 - 0.5, np.inf, np.nan], Number)
-    extremes = [dtype.codes(np.array([np.inf], Number), True), np.array([1, 2, 3], np.uint64)]
-    numbers = np.concatenate([numbers, dtype.numbers(np.concatenate(extremes))])
-    return dtype.codes(np.concatenate([numbers, -numbers]))
-
-
-def operand_codes(dtype, count=1500):
-    """Three operands. The first two meet in every pair of edges, and then at random."""
-    rng = np.random.default_rng(dtype.bits)
-    a, b = np.array(list(itertools.product(edge_codes(dtype), repeat=2))).T
-    first, second = dtype.random_codes(rng, count), dtype.random_codes(rng, count)
-    if isinstance(dtype, oracle.Integer):
-        second >>= rng.integers(0, dtype.bits, count, np.uint64)
-    else:
-        scaled = dtype.numbers(first[::2]) * rng.uniform(-2, 2, len(first[::2]))
-        second[::2] = dtype.codes(scaled)
-    a, b = np.concatenate([a, first]), np.concatenate([b, second])
-    return [a, b, rng.permutation(a)]
 
 
 def run_first(operations, dtype, operands, lanes, target):
@@ -104,7 +77,7 @@ def integer_operations(dtype):
 )
 def test_integer_operations_wrap_and_round_down(target, name, lanes):
     dtype = TYPES[name]
-    operands, operations = operand_codes(dtype), integer_operations(dtype)
+    operands, operations = samples.operands(dtype), integer_operations(dtype)
     integers = [dtype.integers(codes) for codes in operands]
     expected = {name: dtype.wrap(pair[1](*integers)) for name, pair in operations.items()}
     cases.check(run_first(operations, dtype, operands, lanes, target), operands, expected)
@@ -179,7 +152,7 @@ def is_subnormal(numbers, dtype=FLOAT32):
 @pytest.mark.parametrize(("name", "lanes"), FLOAT_CASES)
 def test_float_operations_round_once_and_keep_special_values(target, name, lanes):
     dtype = cases.TYPES[name]
-    operands = operand_codes(dtype)
+    operands = samples.operands(dtype)
     operations = EXACT | EXTREMES | ARITHMETIC | (NARROW_ARITHMETIC if dtype.bits <= 16 else {})
     if dtype is FLOAT64 and not cases.has_float64(target):
         with pytest.raises(lw.TargetError, match="float64"):
@@ -203,7 +176,7 @@ def test_float_operations_round_once_and_keep_special_values(target, name, lanes
 
 def test_narrow_floats_round_after_every_operation(target):
     dtype = TYPES["float16"]
-    operands = operand_codes(dtype)
+    operands = samples.operands(dtype)
     with np.errstate(all="ignore"):
         a, b, c = (codes.astype(np.uint16).view(np.float16) for codes in operands)
         chains = {
@@ -232,7 +205,7 @@ def test_constants_fold_to_what_the_device_computes(target, name):
     is_integer = isinstance(dtype, oracle.Integer)
     operations = integer_operations(dtype) if is_integer else EXACT | ARITHMETIC
     rng = np.random.default_rng(1)
-    edges = edge_codes(dtype)
+    edges = samples.edges(dtype)
     if not is_integer:
         edges = edges[~is_subnormal(dtype.numbers(edges))]
     operands = [rng.choice(edges, 4) for _ in range(3)]
@@ -251,7 +224,7 @@ def test_constants_fold_to_what_the_device_computes(target, name):
 @pytest.mark.parametrize("native", [True, False])
 def test_dot4_in_every_sign_pairing(target, native):
     word = TYPES["uint32"]
-    operands = operand_codes(word)
+    operands = samples.operands(word)
     kernels, expected = {}, {}
     for left, right, total in itertools.product(["int8", "uint8"], ["int8", "uint8"], ["", "u"]):
         name = f"{left} {right} {total}int32"

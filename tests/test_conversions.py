@@ -3,14 +3,14 @@
 import functools
 
 import numpy as np
-import oracle
 import pytest
-from oracle import FLOAT32, FLOAT64, TYPES, Number
 from support import cases
 
 import lanewise as lw
+from lanewise._selftest import oracle
+from lanewise._selftest.oracle import FLOAT32, FLOAT64, TYPES, Number
 
-SMALL = [each for each in [*TYPES.values(), *oracle.DECLARED] if each.bits <= 16]
+SMALL = [each for each in [*TYPES.values(), *cases.DECLARED] if each.bits <= 16]
 WIDE_INTEGERS = [each for each in oracle.INTEGERS if each.bits > 16]
 
 
@@ -41,7 +41,7 @@ def inputs(source):
     points = [powers, powers * 1.5, powers * (1 + 2.0**-24), powers * (1 - 2.0**-25)]
     points += [singles.astype(Number) + np.spacing(singles).astype(Number) / 2]
     points += [np.array([0, np.inf, np.nan, 127, 255, 32767, 65535], Number)]
-    for each in [*oracle.NARROW_FLOATS, *oracle.DECLARED]:
+    for each in [*oracle.NARROW_FLOATS, *cases.DECLARED]:
         points += [each.ties[:: -67 if each.bits == 16 else 1]]
     shortened = source.random_codes(rng, 2000) >> rng.integers(0, source.bits, 2000, np.uint64)
     return np.concatenate(
@@ -85,7 +85,7 @@ def test_every_code_of_a_small_type_converts_to_every_type(target, source):
 
 @pytest.mark.parametrize("source", [FLOAT32, *WIDE_INTEGERS], ids=str)
 def test_wide_types_round_once(target, source):
-    check_conversions(target, source, [*destinations(target), *oracle.DECLARED], lanes=1)
+    check_conversions(target, source, [*destinations(target), *cases.DECLARED], lanes=1)
 
 
 @pytest.mark.parametrize("to", [TYPES["float16"], TYPES["bfloat16"]], ids=str)
@@ -97,13 +97,13 @@ def test_float32_rounds_to_16_bits_at_every_boundary(target, to):
 
 def test_float64_rounds_once_or_is_refused(target):
     if cases.has_float64(target):
-        check_conversions(target, FLOAT64, [*destinations(target), *oracle.DECLARED], lanes=1)
+        check_conversions(target, FLOAT64, [*destinations(target), *cases.DECLARED], lanes=1)
     else:
         with pytest.raises(lw.TargetError, match=r"float64.*float32"):
             check_conversions(target, FLOAT64, [FLOAT32], lanes=1)
 
 
-@pytest.mark.parametrize("source", oracle.DECLARED, ids=str)
+@pytest.mark.parametrize("source", cases.DECLARED, ids=str)
 def test_every_code_of_a_declared_format_converts(target, source):
     names = ["bool", "int8", "float8_e4m3fn", "float16", "bfloat16", "float32"]
     check_conversions(target, source, [TYPES[name] for name in names], lanes=2)

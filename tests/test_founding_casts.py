@@ -1,12 +1,12 @@
 """Casts, split by a factor and vectorized (examples/casts.py)."""
 
 import numpy as np
-import oracle
 import pytest
 from support.code_checks import nvcc_ptx, widest_accesses
 
 import casts
 import lanewise as lw
+from lanewise._selftest import oracle
 
 LANES = [2, 3, 4, 8, 16]
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32"]

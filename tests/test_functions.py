@@ -3,12 +3,12 @@
 from pathlib import Path
 
 import numpy as np
-import oracle
 import pytest
-from oracle import FLOAT32, FLOAT64, TYPES, Number
 from support import cases
 
 from benchmarks import accuracy
+from lanewise._selftest import oracle
+from lanewise._selftest.oracle import FLOAT32, FLOAT64, TYPES, Number
 
 INF, NAN = np.inf, np.nan
 # Each argument, and what the function must give there.

@@ -8,12 +8,12 @@ import operator
 import random
 
 import numpy as np
-import oracle
-from oracle import TYPES
 from support import cases
 from support.targets import Target
 
 import lanewise as lw
+from lanewise._selftest import oracle
+from lanewise._selftest.oracle import TYPES
 
 LANES = 4
 BINARY = [getattr(operator, name) for name in ("add", "sub", "mul", "and_", "or_", "xor")]

@@ -7,12 +7,12 @@ wrong result always shows. Only the sums leave the device.
 import functools
 
 import numpy as np
-import oracle
 import pytest
-from oracle import FLOAT32, TYPES
 from support import cases
 
 import lanewise as lw
+from lanewise._selftest import oracle
+from lanewise._selftest.oracle import FLOAT32, TYPES
 
 RUN = 1 << 12
 STARTS = np.arange(0, 1 << 32, RUN, dtype=np.uint32)

@@ -1,16 +1,25 @@
-"""Many elementwise cases in one kernel, on the codes that oracle.py works with."""
+"""Many elementwise cases in one kernel, on the codes that the oracle works with."""
 
 import numpy as np
-import oracle
 
 import lanewise as lw
+from lanewise._selftest import oracle
 
 THREADS = 64
-TYPES = oracle.TYPES | {each.name: each for each in oracle.DECLARED}
+# Each takes a way through the coders that no built-in format does.
+DECLARED = [
+    oracle.NarrowFloat("six_bits", 8, (3, 2, 3, "none", True)),
+    oracle.NarrowFloat("many_digits", 16, (3, 12, 3, "ieee", True)),
+    oracle.NarrowFloat("below_float32_normals", 16, (8, 3, 140, "nan_all_ones", True)),
+    oracle.NarrowFloat("no_sign", 8, (5, 3, 15, "ieee", False)),
+    oracle.NarrowFloat("signed_powers", 4, (3, 0, 3, "nan_all_ones", True)),
+    oracle.NarrowFloat("short_bfloat", 16, (8, 3, 127, "ieee", True)),
+]
+TYPES = oracle.TYPES | {each.name: each for each in DECLARED}
 
 
 def declare_formats():
-    for each in oracle.DECLARED:
+    for each in DECLARED:
         lw.declare_float(lw.FloatFormat(each.name, *each.record))
 
 
