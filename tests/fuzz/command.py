@@ -14,9 +14,8 @@ import lanewise as lw
 from fuzz.cases import reduce_case, run_case
 
 SIMULATED = "simulated"
-BATCH = 20
+FAULTS = ("failed", "crashed")
 MOST_CRASHES = 5
-SECONDS_FOR_A_CASE = 300
 
 
 def simulated_target(seed):
@@ -50,35 +49,33 @@ def builder(name, seed):
     return build
 
 
-def run_batch(name, seeds):
-    results = []
+def run_one(name, timeout, seed):
     faulthandler.enable()
-    for seed in seeds:
-        faulthandler.dump_traceback_later(SECONDS_FOR_A_CASE, exit=True)
-        outcome = run_case(seed, builder(name, seed))
-        results.append((seed, outcome.verdict, outcome.kind(), outcome.compared))
+    faulthandler.dump_traceback_later(timeout, exit=True)
+    started = time.process_time()
+    outcome = run_case(seed, builder(name, seed))
     faulthandler.cancel_dump_traceback_later()
-    return results
+    return seed, outcome.verdict, outcome.kind(), outcome.compared, time.process_time() - started
 
 
-def run_all(name, seeds, jobs):
+def run_all(options):
     """Yields each case's result. A case that kills its process is found by running it alone."""
-    batches = collections.deque(seeds[at : at + BATCH] for at in range(0, len(seeds), BATCH))
+    seeds = collections.deque(range(options.seed, options.seed + options.count))
     suspects = collections.deque()
+    run = functools.partial(run_one, options.target, options.timeout)
     context = multiprocessing.get_context("spawn")  # Drivers do not survive a fork.
-    while batches or suspects:
-        queue, workers = (suspects, 1) if suspects else (batches, jobs)
+    while seeds or suspects:
+        queue, workers = (suspects, 1) if suspects else (seeds, options.jobs)
         with ProcessPoolExecutor(workers, context) as pool:
             try:
-                for results in pool.map(functools.partial(run_batch, name), list(queue)):
+                for result in pool.map(run, list(queue)):
                     queue.popleft()
-                    yield from results
+                    yield result
             except BrokenProcessPool:
-                lost = queue.popleft()
-                if queue is suspects:
-                    yield lost[0], "crashed", "the process died, or took too long", 0
+                if workers == 1:
+                    yield queue.popleft(), "crashed", "the process died, or timed out", 0, 0
                 else:
-                    suspects.extend([seed] for seed in lost)
+                    suspects.extend(queue.popleft() for _ in range(min(workers, len(queue))))
 
 
 def show(name, seed, budget):
@@ -98,15 +95,19 @@ def main():
         default=SIMULATED,
         help="as for lw.build; by default each program is simulated for a random target",
     )
+    parser.add_argument("--timeout", type=int, default=120, help="seconds for one program")
     parser.add_argument("--reduce", type=int, default=1500, help="attempts to shrink a failure")
     parser.add_argument("--refusals", action="store_true", help="also list why cases were refused")
     options = parser.parse_args()
 
     started = reported = time.monotonic()
-    seeds = range(options.seed, options.seed + options.count)
+    times = {}
     verdicts, kinds, elements = collections.Counter(), collections.defaultdict(list), 0
-    for seed, verdict, kind, compared in run_all(options.target, seeds, options.jobs):
+    for seed, verdict, kind, compared, seconds in run_all(options):
+        times[seed] = seconds
         verdicts[verdict] += 1
+        if verdict in FAULTS and (verdict, kind) not in kinds:
+            print(f"seed {seed} {verdict}: {kind}", flush=True)
         kinds[verdict, kind].append(seed)
         elements += compared
         if verdicts["crashed"] == MOST_CRASHES:
@@ -116,8 +117,11 @@ def main():
             print(f"{verdicts.total()} of {options.count}: {dict(verdicts)}", flush=True)
     seconds = time.monotonic() - started
     print(f"{dict(verdicts)} in {seconds:.0f} s; {elements} elements compared")
+    slowest = sorted(times, key=times.get, reverse=True)[:5]
+    print(f"CPU time: {sum(times.values()):.0f} s; most for the seeds", end=" ")
+    print(", ".join(f"{seed} ({times[seed]:.1f} s)" for seed in slowest))
     for (verdict, kind), found in sorted(kinds.items(), key=lambda item: -len(item[1])):
-        if verdict in ("failed", "crashed") or (verdict == "refused" and options.refusals):
+        if verdict in FAULTS or (verdict == "refused" and options.refusals):
             print(f"{len(found):6} {verdict}: {kind} (seeds {str(found[:6])[1:-1]})", flush=True)
     for (verdict, _), found in kinds.items():
         if verdict == "failed" or (options.count == 1 and verdict != "crashed"):

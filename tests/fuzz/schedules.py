@@ -31,6 +31,7 @@ class Stage:
     threads: dict[str, int] = field(default_factory=dict)
     """The thread axes of its kernel."""
     copies: int = 1
+    is_local: bool = False
 
 
 class Schedule:
@@ -133,7 +134,11 @@ class Schedule:
             self._reshape_loops(stage, self.choose.below(3))
             if is_contraction and self.choose.chance(0.5):
                 self._tensorize(stage)
-            if stage.threads and stage.loops and self.choose.chance(0.2):
+            if (
+                stage.threads
+                and stage.loops
+                and self.choose.chance(0.05 if stage.is_local else 0.3)
+            ):
                 thread, count = self.choose.pick(list(stage.threads.items()))
                 parts = self._split(stage, self.choose.pick(stage.loops), count)
                 if parts:
@@ -149,7 +154,9 @@ class Schedule:
 
     def _new_stage(self, stage, call, extra=()):
         """The stage that takes over the work of `stage`."""
-        new = Stage(self._name("C"), [*extra, *stage.extents], stage.reads)
+        new = Stage(
+            self._name("C"), [*extra, *stage.extents], stage.reads, is_local="local" in call
+        )
         if not self._step(f"{new.name} = {call}"):
             return None
         stage.reads = []
@@ -172,7 +179,9 @@ class Schedule:
                 continue
             caches = []
             for space in self.choose.pick(spaces):
-                cache = Stage(self._name("C"), [None] * self._ranks[source], [])
+                cache = Stage(
+                    self._name("C"), [None] * self._ranks[source], [], is_local=space == "local"
+                )
                 read = caches[-1].name if caches else source
                 if self._step(f'{cache.name} = s.cache_read({read}, "{space}", [{stage.name}])'):
                     caches.append(cache)
