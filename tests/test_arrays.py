@@ -1,5 +1,6 @@
 """Device memory and queues: ordering, reuse, threads, and the start and end of a process."""
 
+import ctypes
 import os
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
@@ -170,22 +171,34 @@ def test_a_kernel_that_the_device_cannot_run_is_refused():
         build_add(target)(np.zeros(4, np.int32), 1)
 
 
+def heap_bytes():
+    """What malloc has handed out. The resident size would also count a driver's fragmentation."""
+
+    class Statistics(ctypes.Structure):
+        _fields_ = [("fields", ctypes.c_size_t * 10)]
+
+    mallinfo2 = ctypes.CDLL(None).mallinfo2
+    mallinfo2.restype = Statistics
+    _, _, _, _, mapped, _, _, in_arenas, _, _ = mallinfo2().fields
+    return mapped + in_arenas
+
+
 def test_a_hundred_thousand_calls_leak_nothing(device):
     code = """
-        def resident_bytes_after(calls):
+        def heap_bytes_after(calls):
             global x
             for k in range(calls):
                 x = add(x, k % 1000 - 499)
             lw.synchronize()
-            return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGESIZE")
+            return heap_bytes()
 
         add, x = build_add(device), lw.zeros((4,), "int32", device)
-        before = resident_bytes_after(10_000)
-        print(resident_bytes_after(90_000) - before, x.numpy()[0])
+        before = heap_bytes_after(10_000)
+        print(heap_bytes_after(90_000) - before, x.numpy()[0])
     """
     growth, total = map(int, run_apart(device, code, **WITHOUT_LAYERS).split())
     assert total == 100 * 500
-    assert growth < 16 * 90_000  # Less than the smallest allocation for each call.
+    assert growth < 24 * 90_000  # The smallest allocation takes 32 bytes.
 
 
 def test_a_process_may_end_with_work_queued(device):
@@ -205,8 +218,9 @@ def test_a_forked_child_is_told_why_it_has_no_device(device):
             try:
                 x.numpy()
             except lw.DeviceError as error:
-                print(error)
-            sys.exit()
+                print(error, flush=True)
+            del x
+            os._exit(0)  # As multiprocessing does; the validation layer's exit handler would hang.
         print(os.wait()[1], x.numpy())
     """
     child, parent = run_apart(device, code).splitlines()

@@ -12,7 +12,7 @@ def run_python(code, **variables):
         env=os.environ | variables,
         capture_output=True,
         text=True,
-        timeout=600,
+        timeout=300,
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
