@@ -112,8 +112,10 @@ def test_loads_are_non_coherent_unless_the_output_may_lie_on_them(dtype, non_coh
 @pytest.mark.parametrize("name", TEXTUAL)
 def test_every_helper_and_every_named_value_is_used(program, name):
     source = built(program, name).source
-    helpers = re.findall(r"(?:__forceinline__ [\w ]+|(?<!\)\n)\bfn) (\w+)\(", source)
-    assert [helper for helper in helpers if source.count(f"{helper}(") < 2] == []
+    functions = re.findall(r"^(?:static [\w ]+|fn) (\w+)\(", source, re.MULTILINE)
+    helpers = [name for name in functions if "_kernel" not in name]
+    assert helpers or program is gather or program is matmul
+    assert [helper for helper in helpers if len(re.findall(rf"\b{helper}\(", source)) < 2] == []
     for function in source.split("\n}\n"):
         values = re.findall(r"^ +(?:let|const [\w ]+) (\w+) =", function, re.MULTILINE)
         assert [value for value in values if len(re.findall(rf"\b{value}\b", function)) < 2] == []

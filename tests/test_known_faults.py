@@ -378,19 +378,21 @@ def test_an_accumulator_is_never_placed_inside_its_reduction(target):
 
 def test_offsets_past_31_bits_work_or_are_refused(target):
     shape = (32769, 65536)
-    Y = lw.compute(shape, lambda i, j: (i % 251).astype("uint8"), name="Y")
-    if target.kind in ("vulkan", "webgpu"):
-        limit = lw.Target(target.name).limits["buffer_bytes"]
-        try:
-            kernel = target.build(Y, [Y])
-        except lw.TargetError as error:
-            assert str(limit) in str(error) or "index" in str(error)
-            return
-    else:
-        kernel = target.build(Y, [Y])
     if target.simulated or target.kind == "reference":
-        # Too many elements for the interpreter.
-        assert target.kind == "reference" or "long long" in kernel.source
+        # The interpreter would take minutes to write every element, so it reads a few.
+        x, rows = np.zeros(shape, np.uint8), np.array([0, 32768], np.int32)
+        x[-1] = 138
+        X, Rows = tensor_like(x), tensor_like(rows, "Rows")
+        Ends = lw.compute((2,), lambda i: X[Rows[i], 65535], name="Ends")
+        assert_same(run(target, Ends, {X: x, Rows: rows}), [0, 138])
+        return
+
+    Y = lw.compute(shape, lambda i, j: (i % 251).astype("uint8"), name="Y")
+    try:
+        kernel = target.build(Y, [Y])
+    except lw.TargetError as error:
+        assert target.kind != "cuda"
+        assert "limit" in str(error)
     else:
         y = kernel()
         assert (y[-1] == 138).all()
@@ -425,8 +427,11 @@ def test_empty_tensors_are_computed(target):
     assert run(target, Y, {Empty: empty, Column: column}).shape == (2, 0)
     assert_same(reduced_rows(target, lw.sum, empty), [0, 0])
 
-    # The same, with the extent known only at the call.
-    X = lw.placeholder((2, lw.var("n")), "float32", name="X")
+    # The same, with extents known only at the call.
+    X = lw.placeholder((lw.var("m"), lw.var("n")), "float32", name="X")
     k = lw.reduce_axis(X.shape[1], name="k")
-    Sums = lw.compute((2,), lambda i: lw.sum(X[i, k], axis=k), name="Sums")
-    assert_same(run(target, Sums, {X: empty}), [0, 0])
+    Sums = lw.compute(X.shape[:1], lambda i: lw.sum(X[i, k], axis=k), name="Sums")
+    kernel, sums = target.build(Sums, [X, Sums]), np.ones(2, np.float32)
+    kernel(empty, sums)
+    assert_same(sums, [0, 0])
+    assert kernel(empty.T).shape == (0,)
