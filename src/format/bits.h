@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "ir/node.h"
+#include "ir/number.h"
 
 namespace lanewise::format {
 
@@ -29,6 +30,11 @@ inline Expr magnitude_of(const Expr& x) { return as_unsigned(x) & ones(x->type.b
 /// The top bit, in its place.
 inline Expr sign_of(const Expr& x) {
   return as_unsigned(x) & (std::uint64_t{1} << (x->type.bits() - 1));
+}
+
+/// The bits of `value` in the float type that is as wide as `x`.
+inline std::uint64_t bits_of(const Expr& x, double value) {
+  return ir::encode_float((x->type.bits() == 64 ? ir::float64() : ir::float32()).format(), value);
 }
 
 /// A constant with the type of `x`.

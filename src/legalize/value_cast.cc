@@ -20,7 +20,6 @@ using format::as_float;
 using format::as_signed;
 using format::as_unsigned;
 using format::ones;
-using ir::Op;
 using runtime::Feature;
 
 /// The machine type in which a lane of an integer type is computed.

@@ -17,13 +17,10 @@ namespace {
 using format::as_float;
 using format::as_signed;
 using format::as_unsigned;
+using format::bits_of;
 using format::magnitude_of;
 using ir::Op;
 using runtime::Feature;
-
-std::uint64_t bits_of(const Expr& like, double value) {
-  return ir::encode_float(as_float(like)->type.format(), value);
-}
 
 std::uint64_t infinity(const Expr& like) { return bits_of(like, HUGE_VAL); }
 std::uint64_t minus_infinity(const Expr& like) { return bits_of(like, -HUGE_VAL); }

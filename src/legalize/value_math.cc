@@ -7,9 +7,7 @@
 #include <numbers>
 
 #include "format/bits.h"
-#include "format/codes.h"
 #include "format/parts.h"
-#include "ir/number.h"
 #include "legalize/value_ops.h"
 
 namespace lanewise::legalize {
@@ -18,6 +16,7 @@ namespace {
 using format::as_float;
 using format::as_signed;
 using format::as_unsigned;
+using format::bits_of;
 using format::magnitude_of;
 using ir::Op;
 using Real = long double;
@@ -30,9 +29,6 @@ constexpr double kLn2Low = 0x1.a39ef35793c76p-33;
 constexpr std::array kHalfPi = {0x1.921fb544p0, 0x1.0b4611a6p-34, 0x1.3198a2e037073p-69};
 
 bool is_double(const Expr& x) { return x->type.bits() == 64; }
-std::uint64_t bits_of(const Expr& x, double value) {
-  return ir::encode_float(x->type.format(), value);
-}
 Expr is_nan(const Expr& x) { return magnitude_of(x) > bits_of(x, HUGE_VAL); }
 
 /// The magnitude of `x`, or `limit` if that is less or `x` is NaN.

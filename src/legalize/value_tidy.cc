@@ -34,7 +34,7 @@ Expr rejoin(const Expr& vector) {
 }  // namespace
 
 Expr Tidier::tidy(const Expr& expr) {
-  if (const Expr folded = ir::fold(expr); !ir::same(folded, expr)) {
+  if (Expr folded = ir::fold(expr); !ir::same(folded, expr)) {
     if (folded->op != Op::Broadcast) return folded;
     return ir::make(Op::Vector, std::vector(folded->type.lanes(), folded->operands[0]));
   }
