@@ -70,6 +70,13 @@ class SpirvWriter {
     /// Whether plain loads and stores are spelled as atomic ones.
     bool all_atomic = false;
   };
+  struct SharedArray {
+    std::string name;
+    Id type;
+    Id variable;
+    /// By the kernel that is being written.
+    bool in_use = false;
+  };
 
   // Functions.
 
@@ -112,6 +119,7 @@ class SpirvWriter {
     placement_ = &placement;
     const Id function = open_function(entry, {out_.shared_type(OpTypeVoid, {})});
     begin_block(out_.new_id());
+    for (SharedArray& array : shared_arrays_) array.in_use = false;
     declare_buffers(kernel);
     read_parameters(kernel, entry);
     const Words inputs = read_position(kernel);
@@ -226,13 +234,27 @@ class SpirvWriter {
       const Id length = out_.unsigned_constant(word(std::max<std::int64_t>(buffer.size, 1)));
       type = out_.shared_type(OpTypeArray, {type, length});
     }
+    if (buffer.space == ir::Space::Shared) return declare_shared(buffer, type);
     // Storing part of a local word reads the rest, and an undefined operand spoils a whole result.
-    const Id variable = buffer.space == ir::Space::Shared
-                            ? out_.variable(type, StorageClass::Workgroup)
-                            : out_.value(OpVariable, out_.pointer_to(type, StorageClass::Function),
-                                         {word(StorageClass::Function), out_.zero(type)});
+    const Id variable = out_.value(OpVariable, out_.pointer_to(type, StorageClass::Function),
+                                   {word(StorageClass::Function), out_.zero(type)});
     name(variable, buffer.name);
     return variable;
+  }
+
+  /// Khronos's validation layer holds the arrays of all entry points together against the device's
+  /// limit, so kernels share those that have one name and type.
+  Id declare_shared(const ir::BufferNode& buffer, Id type) {
+    auto array = std::ranges::find_if(shared_arrays_, [&](const SharedArray& earlier) {
+      return earlier.name == buffer.name && earlier.type == type && !earlier.in_use;
+    });
+    if (array == shared_arrays_.end()) {
+      array = shared_arrays_.insert(
+          array, {buffer.name, type, out_.variable(type, StorageClass::Workgroup)});
+      name(array->variable, buffer.name);
+    }
+    array->in_use = true;
+    return array->variable;
   }
 
   Id pointer(const ir::Address& address, DType type) {
@@ -420,6 +442,7 @@ class SpirvWriter {
   Names debug_names_{is_never_reserved};
   std::unordered_map<std::string, Id> helpers_;
   std::unordered_map<spv::BuiltIn, Id> built_ins_;
+  std::vector<SharedArray> shared_arrays_;
 
   // Of the function that is being written.
   const Placement* placement_ = nullptr;
