@@ -146,8 +146,10 @@ void schedule_rows(Stage& stage, const runtime::Capabilities& target) {
         return !ir::uses(read, rows.back());
       });
   std::int64_t each = shares_operand && estimate(rows) >= kManyRows ? 2 : 1;
-  if (!stores_alone(stage.tensor->type, target))
-    each = std::max(each, word_lanes(stage.tensor->type));
+  const DType type = stage.tensor->type;
+  // For odd vectors, a whole word would multiply the code by more than an atomic store costs.
+  const bool word_is_cheap = !type.is_vector() || word_lanes(type) * type.lanes() <= kMostResults;
+  if (word_is_cheap && !stores_alone(type, target)) each = std::max(each, word_lanes(type));
   each = std::min(each, kMostResults);
 
   const std::vector<Expr> columns = swept_axes(stage);
