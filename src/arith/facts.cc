@@ -11,6 +11,9 @@ using ir::Op;
 
 /// How many divisions, minima and maxima deep a fact is restated about their operands.
 constexpr int kConsequences = 2;
+/// A deeper expression is worked out once, without facts. Otherwise a chain with a condition on
+/// each link would be walked again under every one.
+constexpr int kDeepestRevisited = 48;
 
 }  // namespace
 
@@ -62,7 +65,8 @@ Scope& Scope::assuming(const Expr& fact) {
 }
 
 bool Scope::is_unaffected(const Expr& expr) {
-  return parent_ != nullptr && (context_.traits_of(expr).variables & variables_) == 0;
+  return parent_ != nullptr && (expr->depth > kDeepestRevisited ||
+                                (context_.traits_of(expr).variables & variables_) == 0);
 }
 
 // While it learns, a scope asks only its parent, so that it remembers no answer too early.
