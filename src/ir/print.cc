@@ -14,6 +14,7 @@
 #include "ir/number.h"
 #include "ir/op.h"
 #include "ir/rewrite.h"
+#include "ir/stack.h"
 
 namespace lanewise::ir {
 namespace {
@@ -50,14 +51,20 @@ bool needs_parentheses(Op outer, Op inner, bool is_first) {
 
 class Printer {
  public:
-  std::string expression(const Expr& expr) {
+  /// With `shown`, any other operation is written as dots.
+  std::string expression(const Expr& expr, const ExprSet* shown = nullptr) {
     if (!expr.defined()) return "<undefined>";
     parts_.clear();
     shared_.clear();
-    visit(expr, [&](const Expr& node) {
-      for (const Expr& operand : node->operands) ++parts_[operand].uses;
-    });
-    visit(expr, [&](const Expr& node) { write_part(node); });
+    const auto is_new = [&](const Expr& node) {
+      Part& part = parts_[node];
+      const bool is_hidden = shown != nullptr && !node->operands.empty() && !shown->contains(node);
+      if (is_hidden) part.text = "...";
+      return ++part.uses == 1 && !is_hidden;
+    };
+    std::vector<Expr> nodes;
+    walk(expr, is_new, [&](const Expr& node) { nodes.push_back(node); });
+    for (const Expr& node : nodes) write_part(node);
     const std::string& text = parts_[expr].text;
     return shared_.empty() ? text : fmt::format("{} with {}", text, fmt::join(shared_, "; "));
   }
@@ -244,7 +251,16 @@ std::string print(const Block& block) { return Printer().block(block, 0); }
 std::string print(const Kernel& kernel) { return Printer().kernel(kernel); }
 
 std::string print_briefly(const Expr& expr) {
-  std::string text = print(expr);
+  // Only what is near the top can fit, so the cost does not grow with the expression.
+  constexpr std::size_t kShownNodes = 40;
+  std::vector<Expr> nearest;
+  if (expr.defined()) nearest.push_back(expr);
+  for (std::size_t next = 0; next < nearest.size() && nearest.size() < kShownNodes; ++next) {
+    const std::vector<Expr>& operands = nearest[next]->operands;
+    nearest.insert(nearest.end(), operands.begin(), operands.end());
+  }
+  const ExprSet shown(nearest.begin(), nearest.end());
+  std::string text = Printer().expression(expr, &shown);
   if (text.size() <= kLongText) return text;
   // The cut must not fall among the bytes of one UTF-8 character.
   std::size_t cut = kLongText;
