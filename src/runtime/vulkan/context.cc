@@ -1,7 +1,7 @@
 // Reads what a device can do, and opens it with exactly that.
 #include <algorithm>
-#include <cstddef>
 #include <limits>
+#include <span>
 #include <vector>
 
 #include "runtime/vulkan/driver.h"
@@ -161,7 +161,9 @@ Context::Context(const Driver& driver, VkPhysicalDevice physical, std::uint32_t 
   name = properties.core.properties.deviceName;
   capabilities = capabilities_of(chosen, properties);
   vk.vkGetPhysicalDeviceMemoryProperties(physical, &memory);
-  largest_allocation = properties.allocations.maxMemoryAllocationSize;
+  const VkMemoryHeap largest_heap = std::ranges::max(
+      std::span(memory.memoryHeaps, memory.memoryHeapCount), {}, &VkMemoryHeap::size);
+  largest_allocation = std::min(properties.allocations.maxMemoryAllocationSize, largest_heap.size);
   push_constant_bytes = properties.core.properties.limits.maxPushConstantsSize;
   subgroup_size_varies = capabilities.has(Feature::Subgroups) &&
                          properties.sizes.minSubgroupSize != properties.sizes.maxSubgroupSize;
