@@ -11,6 +11,7 @@ from tools.shell import prepended
 
 CONDA_PACKAGES = ("mesa-lavapipe=26", "spirv-tools", "vulkan-validation-layers")
 LAYER_LIBRARIES = ("libVkLayer_khronos_validation.so", "libstdc++.so.6", "libgcc_s.so.1")
+SYSTEM = Path("/usr")
 LAVAPIPE = "share/vulkan/icd.d/lvp_icd*.json"
 SWIFTSHADER = "lib*/chromium*/vk_swiftshader_icd.json"
 
@@ -55,6 +56,7 @@ def install() -> Setup:
     setup = Setup()
     packages.install_system_packages("libvulkan1")
     packages.install_system_packages("chromium")
+    has_loader = ctypes.util.find_library("vulkan")
     if packages.install_conda_packages(*CONDA_PACKAGES):
         setup.add_driver("lavapipe 26", find(CONDA, LAVAPIPE))
         setup.variables |= layer_variables()
@@ -64,13 +66,14 @@ def install() -> Setup:
             "lavapipe 26, spirv-val and the validation layer", "spirv-val", "validation-layer"
         )
         packages.install_system_packages("mesa-vulkan-drivers")
-        setup.add_driver("the distribution's lavapipe", find(Path("/usr"), LAVAPIPE))
-    if not setup.drivers:
+        setup.add_driver("the distribution's lavapipe", find(SYSTEM, LAVAPIPE))
+    # Dawn needs a driver that has f16, and SwiftShader does not.
+    if not (setup.drivers and has_loader):
         setup.leave_out("WGSL with f16 through Dawn", "dawn")
-    setup.add_driver("SwiftShader", find(Path("/usr"), SWIFTSHADER))
+    setup.add_driver("SwiftShader", find(SYSTEM, SWIFTSHADER))
     if not shutil.which("chromium"):
         setup.leave_out("WGSL through Chromium", "chromium")
-    if not (setup.drivers and ctypes.util.find_library("vulkan")):
+    if not (setup.drivers and has_loader):
         setup.drivers.clear()
         setup.leave_out("all runs on Vulkan and WebGPU", "vulkan", "webgpu", "validation-layer")
 
