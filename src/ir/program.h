@@ -30,6 +30,8 @@ struct BufferNode {
   Tensor tensor;
   /// Set by `legalize_storage` on every buffer that it leaves: its addresses have the legal form.
   bool legal = false;
+  /// If defined, the number of scalars in a global buffer: an index, used in proofs only.
+  Expr length = {};
 };
 using Buffer = std::shared_ptr<const BufferNode>;
 

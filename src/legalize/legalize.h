@@ -5,11 +5,11 @@
 //    them; and vectors of 2 or 4 lanes of the 32-bit types, which only Load, Store, Vector, Lane
 //    and Call touch. The thread and block variables are int32;
 //  - values of uint8 and uint16 where the target stores those: a Load gives one that is only cast
-//  to
-//    uint32, and a Store takes one that is a cast of a uint32;
+//    to uint32, and a Store takes one that is a cast of a uint32;
 //  - accesses of the buffer's own type, or of any of these types where the target has views of that
-//    space. No buffer holds bool. Without views, a buffer that has an Atomic is all 32-bit
-//    integers, and its plain loads and stores are spelled as atomic ones;
+//    space or leaves its global buffers unpadded. No buffer holds bool. Without views, a buffer
+//    that has an Atomic is all 32-bit integers, and its plain loads and stores are spelled as
+//    atomic ones;
 //  - no AllReduce, predicate, count or unrolled loop, and a grid within the target's limits;
 //  - no CastSaturate, Broadcast, Dot4, IsNan or DivRn, and no node whose operands are all
 //  constants.

@@ -19,17 +19,6 @@
 namespace lanewise::legalize {
 namespace {
 
-/// The number of elements in a buffer, if that is known.
-Expr length_of(const ir::BufferNode& buffer) {
-  if (buffer.space != ir::Space::Global) return ir::make_index(buffer.size);
-  if (!buffer.tensor.defined()) return {};
-  Expr length = ir::make_index(buffer.tensor.dtype().lanes());
-  for (const Expr& extent : buffer.tensor.shape()) {
-    length = length * extent.astype(ir::index_type());
-  }
-  return length;
-}
-
 /// A store that only the end of its buffer cuts short owns all of its vector: no other thread can
 /// touch the lanes that it leaves out.
 void claim_tails(ir::Block& block, arith::Analyzer& analyzer) {
@@ -40,7 +29,9 @@ void claim_tails(ir::Block& block, arith::Analyzer& analyzer) {
     const int lanes = store->value.dtype().lanes();
     const std::int64_t run = analyzer.alignment(store->to.index, lanes & -lanes);
     if (run <= store->owned) continue;
-    const Expr length = length_of(*store->to.buffer);
+    const ir::BufferNode& buffer = *store->to.buffer;
+    const Expr length =
+        buffer.space == ir::Space::Global ? buffer.length : ir::make_index(buffer.size);
     if (length.defined() && analyzer.proves(length <= store->to.index + store->to.count)) {
       store->owned = run;
     }

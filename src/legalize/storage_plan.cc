@@ -57,13 +57,8 @@ void collect(const ir::Block& block, double trips,
 int global_padding(const ir::BufferNode& buffer, const runtime::Capabilities& target,
                    arith::Analyzer& analyzer) {
   std::int64_t bits = std::int64_t{8} * target.padding_bytes;
-  if (bits < kWidestUnit && buffer.tensor.defined()) {
-    std::int64_t length = buffer.tensor.dtype().total_bits();
-    for (const Expr& extent : buffer.tensor.shape()) {
-      length *= analyzer.alignment(ir::make(ir::Op::Cast, ir::index_type(), extent), kWidestUnit);
-      length = std::min<std::int64_t>(length & -length, kWidestUnit);
-    }
-    bits = std::max(bits, length & -length);
+  if (bits < kWidestUnit && buffer.length.defined()) {
+    bits = std::max(bits, analyzer.alignment(buffer.length, kWidestUnit) * buffer.type.bits());
   }
   return static_cast<int>(std::clamp<std::int64_t>(bits, buffer.type.bits(), kWidestUnit));
 }
@@ -113,8 +108,8 @@ int single_unit(const BufferPlan& plan, const Uses& uses, arith::Analyzer& analy
 }
 
 void choose_viewed_units(BufferPlan& plan, const Uses& uses, const runtime::Capabilities& target) {
-  if (target.has(Feature::Storage8)) plan.load_units.push_back(8);
-  if (target.has(Feature::Storage16)) plan.load_units.push_back(16);
+  if (target.has(Feature::Storage8) || plan.padded < 16) plan.load_units.push_back(8);
+  if (target.has(Feature::Storage16) || plan.padded == 16) plan.load_units.push_back(16);
   const std::vector<int> words = {kWordBits, kWidestUnit / 2, kWidestUnit};
   plan.load_units.insert(plan.load_units.end(), words.begin(), words.end());
   // A narrow store would race with another thread's atomic on the word around it.
@@ -168,7 +163,10 @@ BufferPlan plan_buffer(const ir::Buffer& buffer, Uses& uses, const runtime::Capa
                          });
 
   int unit = kWordBits;
-  if (!local && target.has(global ? Feature::GlobalViews : Feature::SharedViews)) {
+  // Memory that may end within a word can be reached in narrow units only, whatever is switched
+  // off.
+  const bool has_views = target.has(global ? Feature::GlobalViews : Feature::SharedViews);
+  if (!local && (has_views || plan.padded < kWordBits)) {
     if (!global) {
       const std::int64_t bits = (units_in(plan, kWordBits) * kWordBits) | kWidestUnit;
       plan.padded = static_cast<int>(bits & -bits);

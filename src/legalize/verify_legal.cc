@@ -110,6 +110,8 @@ class LegalVerifier {
     require(!address.predicate.defined() && !address.count.defined(), buffer,
             "has an access with a predicate or a count");
     if (type == buffer->type) return;
+    const bool unpadded = buffer->space == ir::Space::Global && target_.padding_bytes < 4;
+    if (unpadded && (is_narrow(type) || (is_value(type) && !type.is_bool()))) return;
     const bool views = buffer->space != ir::Space::Local &&
                        target_.has(buffer->space == ir::Space::Global ? Feature::GlobalViews
                                                                       : Feature::SharedViews);

@@ -48,8 +48,10 @@ ir::Buffer Bindings::buffer_of(const Tensor& tensor) {
   const Tensor storage = ir::storage_of(tensor);
   ir::Buffer& buffer = buffers_[storage];
   if (!buffer) {
-    buffer = std::make_shared<const ir::BufferNode>(
-        ir::BufferNode{storage->name, ir::Space::Global, storage->type.element(), 0, storage});
+    ir::BufferNode node = {storage->name, ir::Space::Global, storage->type.element(), 0, storage};
+    node.length = ir::make_index(storage->type.lanes());
+    for (const Expr& extent : shape_of(storage)) node.length = node.length * extent;
+    buffer = std::make_shared<const ir::BufferNode>(std::move(node));
   }
   return buffer;
 }

@@ -44,6 +44,7 @@ inline runtime::Capabilities random_target(Dice& dice) {
   if (dice.one_in(3)) return runtime::cuda_capabilities(90, false);
   runtime::Capabilities target;
   if (dice.one_in(2)) return target;
+  if (dice.one_in(3)) target.padding_bytes = 1;
   for (const Feature feature : {Feature::Storage8, Feature::Storage16, Feature::GlobalViews,
                                 Feature::SharedViews, Feature::Int64, Feature::Subgroups}) {
     target.set(feature, !dice.one_in(3));
@@ -67,9 +68,9 @@ inline Expr add_grid_axis(ir::Kernel& kernel, int axis, const Expr& extent) {
 }
 
 inline ir::Buffer add_buffer(ir::Kernel& kernel, const std::string& name, ir::Space space,
-                             DType type, std::int64_t size = 0, const Tensor& tensor = {}) {
-  return kernel.buffers.emplace_back(
-      std::make_shared<const ir::BufferNode>(ir::BufferNode{name, space, type, size, tensor}));
+                             DType type, std::int64_t size = 0, const Expr& length = {}) {
+  return kernel.buffers.emplace_back(std::make_shared<const ir::BufferNode>(
+      ir::BufferNode{name, space, type, size, {}, false, length}));
 }
 
 inline ir::Kernel legalized(ir::Kernel kernel, const runtime::Capabilities& target) {

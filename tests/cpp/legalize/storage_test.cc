@@ -92,8 +92,7 @@ class RandomCopy {
     }
     symbols[symbol] = length;
     const DType element = type_.element();
-    result.address.buffer =
-        add_buffer(kernel, name, Space::Global, element, 0, placeholder({extent}, element, name));
+    result.address.buffer = add_buffer(kernel, name, Space::Global, element, 0, index(extent));
     restrict_lanes(result.address);
     const int padding = target.padding_bytes;
     const int bytes = ((length * element.bits() + 7) / 8 + padding - 1) / padding * padding;
@@ -161,8 +160,7 @@ ir::Kernel tailed_copy(DType type, int owned, int copies = 1, int multiple = 1) 
   ir::Kernel kernel = make_kernel(64);
   const Expr n = var("n", multiple);
   const auto global = [&](const char* name) {
-    return add_buffer(kernel, name, Space::Global, type.element(), 0,
-                      placeholder({n}, type.element(), name));
+    return add_buffer(kernel, name, Space::Global, type.element(), 0, index(n));
   };
   const ir::Buffer x = global("X");
   const ir::Buffer y = global("Y");
