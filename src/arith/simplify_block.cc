@@ -151,6 +151,11 @@ class BlockSimplifier {
     if (!ir::is_int(condition, 1)) out.emplace_back(ir::Check{condition, check.message});
   }
 
+  void simplify(ir::Issue issue, Analyzer& analyzer, ir::Block& out) {
+    ir::for_each_operand(out.emplace_back(std::move(issue)),
+                         [&](Expr& operand) { operand = simplified(operand, analyzer); });
+  }
+
   static void simplify(const ir::Barrier& barrier, Analyzer&, ir::Block& out) {
     out.emplace_back(barrier);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/instruction.h"
 #include "ir/rewrite.h"
 
 namespace lanewise::compile {
@@ -32,6 +33,16 @@ class Planner {
     for (const ir::Parameter& parameter : kernel.parameters) {
       launch.words.push_back({symbols_.formula(parameter.value), parameter.word});
     }
+    for (const ir::TensorMap& map : ir::tensor_maps(kernel)) {
+      const Tensor& tensor = map.tensor->tensor;
+      const auto binding =
+          std::ranges::find(launch.bindings, slot(tensor), &runtime::Binding::slot);
+      launch.maps.push_back({.binding = static_cast<int>(binding - launch.bindings.begin()),
+                             .element_bytes = tensor.dtype().bits() / 8,
+                             .shape = make_slot(tensor, symbols_).shape,
+                             .box = map.box,
+                             .swizzle_bytes = map.swizzle_bytes});
+    }
     return launch;
   }
 
@@ -41,6 +52,11 @@ class Planner {
   runtime::Binding binding(const ir::Kernel& kernel, const ir::Buffer& buffer) {
     runtime::Binding binding{.slot = slot(buffer->tensor), .written = false, .alignment = 1};
     ir::visit(kernel.body, [&](const ir::Stmt& stmt) {
+      if (const auto* issue = std::get_if<ir::Issue>(&stmt)) {
+        for (const ir::Place& place : issue->places) {
+          if (place.buffer == buffer) binding.alignment = std::max(binding.alignment, place.unit);
+        }
+      }
       const ir::Address* address = ir::address_of(stmt);
       if (address == nullptr || address->buffer != buffer) return;
       binding.written = binding.written || !std::holds_alternative<ir::Load>(stmt);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "ir/rewrite.h"
 
@@ -64,17 +65,31 @@ std::vector<BufferUse> buffer_uses(const ir::Kernel& kernel) {
   return uses;
 }
 
-std::int64_t shared_bytes(const ir::BufferNode& buffer) {
-  const std::int64_t bytes = std::max<std::int64_t>(buffer.size, 1) * buffer.type.total_bits() / 8;
-  return (bytes + kSharedAlignment - 1) / kSharedAlignment * kSharedAlignment;
+std::int64_t shared_offset(const ir::Kernel& kernel, const ir::Buffer& buffer) {
+  std::unordered_set<ir::Buffer> issued;
+  ir::visit(kernel.body, [&](const ir::Stmt& stmt) {
+    if (const auto* issue = std::get_if<ir::Issue>(&stmt)) {
+      for (const ir::Place& place : issue->places) issued.insert(place.buffer);
+    }
+  });
+  const auto alignment = [&](const ir::Buffer& of) -> std::int64_t {
+    return of->swizzle_bytes != 0 ? 1024 : issued.contains(of) ? 128 : 16;
+  };
+  const auto round_up = [](std::int64_t bytes, std::int64_t step) {
+    return (bytes + step - 1) / step * step;
+  };
+  std::vector<ir::Buffer> order = kernel.buffers;
+  std::ranges::stable_sort(order, std::greater(), alignment);
+  std::int64_t offset = 0;
+  for (const ir::Buffer& next : order) {
+    if (next->space != ir::Space::Shared) continue;
+    offset = round_up(offset, alignment(next));
+    if (next == buffer) return offset;
+    offset += std::max<std::int64_t>(next->size, 1) * next->type.total_bits() / 8;
+  }
+  return round_up(offset, 16);
 }
 
-std::int64_t shared_bytes(const ir::Kernel& kernel) {
-  std::int64_t total = 0;
-  for (const ir::Buffer& buffer : kernel.buffers) {
-    if (buffer->space == ir::Space::Shared) total += shared_bytes(*buffer);
-  }
-  return total;
-}
+std::int64_t shared_bytes(const ir::Kernel& kernel) { return shared_offset(kernel, nullptr); }
 
 }  // namespace lanewise::emit

@@ -30,11 +30,9 @@ inline bool is_plain_variable(const ir::BufferNode& buffer) {
   return buffer.space == ir::Space::Local && buffer.size == 1;
 }
 
-/// Every shared buffer starts at a multiple of this many bytes.
-inline constexpr std::int64_t kSharedAlignment = 16;
-
-/// The room that a shared buffer takes, up to the start of the next.
-std::int64_t shared_bytes(const ir::BufferNode& buffer);
+/// Where a shared buffer starts, in bytes: at a multiple of 16, of 128 if an instruction touches
+/// it, and of 1024 if it is swizzled.
+std::int64_t shared_offset(const ir::Kernel& kernel, const ir::Buffer& buffer);
 std::int64_t shared_bytes(const ir::Kernel& kernel);
 
 }  // namespace lanewise::emit

@@ -22,6 +22,9 @@ Elements arrays_to_split(const ir::Kernel& kernel) {
   ir::visit(kernel.body, [&](const ir::Stmt& stmt) {
     const ir::Address* address = ir::address_of(stmt);
     if (address != nullptr && address->index->op != ir::Op::Const) elements.erase(address->buffer);
+    if (const auto* issue = std::get_if<ir::Issue>(&stmt)) {
+      for (const ir::Place& place : issue->places) elements.erase(place.buffer);
+    }
   });
   return elements;
 }

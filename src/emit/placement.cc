@@ -102,6 +102,8 @@ void Placement::find_uses() {
           store != next_store.end() ? store->second : std::numeric_limits<int>::max();
     } else if (const ir::Address* address = ir::address_of(stmt)) {
       next_store[address->buffer] = site;
+    } else if (const auto* issue = std::get_if<ir::Issue>(&stmt)) {
+      for (const ir::Place& place : issue->places) next_store[place.buffer] = site;
     }
   }
 }

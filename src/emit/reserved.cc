@@ -25,7 +25,8 @@ constexpr std::string_view kCMacros =
 constexpr std::string_view kCudaNames =
     "atomicAdd atomicAnd atomicOr blockDim blockIdx gridDim threadIdx warpSize float2 float4 "
     "int2 int4 uint2 uint4 make_float2 make_float4 make_int2 make_int4 make_uint2 make_uint4 "
-    "max min main std shared_memory wrapping_abs ceil ceilf cos cosf erf erff exp expf fabs "
+    "max min main std shared_memory TensorMap wrapping_abs ceil ceilf cos cosf erf erff exp expf "
+    "fabs "
     "fabsf floor floorf fmax fmaxf fmin fminf log logf rint rintf rsqrt rsqrtf sin sinf tanh "
     "tanhf";
 
@@ -83,7 +84,8 @@ bool is_reserved_in_cuda(std::string_view identifier) {
       (identifier.starts_with("M_") || std::ranges::none_of(identifier, is_lower))) {
     return true;
   }
-  return (capitals > 0 && identifier.starts_with("cuda")) || words.contains(identifier);
+  return (capitals > 0 && identifier.starts_with("cuda")) || identifier.starts_with("ptx_") ||
+         words.contains(identifier);
 }
 
 bool is_reserved_in_wgsl(std::string_view identifier) {

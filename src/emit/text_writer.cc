@@ -7,6 +7,7 @@
 
 #include "emit/buffer_use.h"
 #include "emit/idiom.h"
+#include "ir/instruction.h"
 #include "ir/rewrite.h"
 #include "lanewise/error.h"
 
@@ -109,10 +110,15 @@ void TextWriter::write_statement(const ir::Stmt& stmt) {
                  [&](const ir::If& s) { write_branch(s); },
                  [&](const ir::Barrier& s) { write_barrier(s); },
                  [&](const ir::Shuffle& s) { define(s.var, shuffle(s)); },
+                 [&](const ir::Issue& s) { line(issue(s) + ';'); },
                  [](const ir::AllReduce&) { throw InternalError("AllReduce in a legal kernel"); },
                  [](const ir::Check&) {},
              },
              stmt);
+}
+
+std::string TextWriter::issue(const ir::Issue& issue) {
+  throw InternalError(issue.instruction->name + " has no spelling in this language");
 }
 
 void TextWriter::write_let(const ir::Let& let) {

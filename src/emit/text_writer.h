@@ -41,6 +41,7 @@ class TextWriter {
   virtual std::string store(const ir::Store& store) = 0;
   virtual std::string atomic(const ir::Atomic& atomic) = 0;
   virtual std::string shuffle(const ir::Shuffle& shuffle) = 0;
+  virtual std::string issue(const ir::Issue& issue);
   virtual void write_barrier(const ir::Barrier& barrier) = 0;
 
   virtual Text literal(const Expr& constant, bool is_mask) = 0;

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "ir/definition.h"
+#include "ir/instruction.h"
 #include "ir/number.h"
 #include "ir/op.h"
 #include "ir/rewrite.h"
@@ -234,6 +235,16 @@ class Printer {
     return fmt::format("{}all_reduce({}, {}, width={}, stride={})", start, name_of(reduce.op),
                        expression(reduce.value), reduce.width, reduce.stride);
   }
+  std::string line(const Issue& issue) {
+    std::vector<std::string> arguments;
+    for (const Place& place : issue.places) {
+      const std::string index = expression(place.index);
+      arguments.push_back(fmt::format("{}@{} * ({})", name(place.buffer), place.unit, index));
+    }
+    for (const Expr& operand : issue.operands) arguments.push_back(expression(operand));
+    return fmt::format("{}({})", issue.instruction->name, fmt::join(arguments, ", "));
+  }
+
   std::string line(const Check& check) {
     return fmt::format("check({}, \"{}\")", expression(check.condition), check.message);
   }

@@ -32,6 +32,10 @@ struct BufferNode {
   bool legal = false;
   /// If defined, the number of scalars in a global buffer: an index, used in proofs only.
   Expr length = {};
+  /// 32, 64 or 128 for a shared buffer whose rows of that length are spread over the banks: bits 4
+  /// and up of an offset within a row are XORed with bits 7 and up of the offset. Legal loads and
+  /// stores have that in their index; the places of an Issue never do.
+  int swizzle_bytes = 0;
 };
 using Buffer = std::shared_ptr<const BufferNode>;
 
@@ -94,7 +98,8 @@ struct If {
   Block otherwise;
 };
 
-// Every thread of a block reaches each of the next three together.
+// Every thread of a block reaches each of the next three together; for a Shuffle within subgroups,
+// whole subgroups are enough.
 
 /// Orders the block's accesses to shared memory, and to global memory too if `global`.
 struct Barrier {
@@ -126,7 +131,24 @@ struct Check {
   std::string message;
 };
 
-struct Stmt : std::variant<Let, Load, Store, Atomic, For, If, Barrier, Shuffle, AllReduce, Check> {
+struct Instruction;
+
+/// The memory from byte `index * unit` of a buffer, in both forms.
+struct Place {
+  Buffer buffer;
+  Expr index;
+  int unit = 16;
+};
+
+/// An instruction with an effect; see instruction.h. It never writes global memory.
+struct Issue {
+  std::shared_ptr<const Instruction> instruction;
+  std::vector<Place> places = {};
+  std::vector<Expr> operands = {};
+};
+
+struct Stmt
+    : std::variant<Let, Load, Store, Atomic, For, If, Barrier, Shuffle, AllReduce, Check, Issue> {
   using variant::variant;
 };
 
@@ -157,6 +179,8 @@ struct Kernel {
   Block body;
   /// Whether the index type needs 64 bits.
   bool wide_indices = false;
+  /// Whether a block is meant to have a processor, and all its registers, to itself.
+  bool fills_processor = false;
   /// Lines for the report: choices made, fallbacks and their reasons.
   std::vector<std::string> notes;
 };

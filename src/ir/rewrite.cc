@@ -65,6 +65,10 @@ void visit_operands(Statement& stmt, const Visitor& visitor) {
         if constexpr (requires { node.value; }) each(node.value);
         if constexpr (requires { node.extent; }) each(node.extent);
         if constexpr (requires { node.condition; }) each(node.condition);
+        if constexpr (requires { node.places; }) {
+          for (auto& place : node.places) each(place.index);
+          for (auto& operand : node.operands) each(operand);
+        }
       },
       stmt);
 }

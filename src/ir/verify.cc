@@ -155,6 +155,13 @@ class Verifier {
             "the group does not divide the block");
   }
 
+  void check(const Issue& issue) const {
+    for (const Place& place : issue.places) {
+      require(buffers_.contains(place.buffer.get()), "the buffer is not listed");
+      require(is_counter_type(type_of(place.index)), "the index is not a scalar integer");
+    }
+  }
+
   void check(const Check& assertion) const {
     require(type_of(assertion.condition) == boolean(), "the condition is not a scalar bool");
   }

@@ -38,6 +38,28 @@ void claim_tails(ir::Block& block, arith::Analyzer& analyzer) {
   }
 }
 
+/// No legal access crosses 16 bytes, so each moves as a whole.
+void swizzle(ir::Address& address, DType type, arith::Analyzer& analyzer) {
+  const int chunks = address.buffer->swizzle_bytes / 16;
+  if (chunks == 0) return;
+  const int each = kWidestUnit / type.total_bits();
+  const Expr index = address.index.astype(ir::index_type());
+  const Expr chunk = analyzer.simplify(floordiv(index, each) % chunks);
+  const Expr line = analyzer.simplify(floordiv(index, 8 * each) % chunks);
+  address.index = (chunk ^ line) * each + analyzer.simplify(index - chunk * each);
+}
+
+void apply_swizzles(ir::Block& block, arith::Analyzer& analyzer) {
+  for (ir::Stmt& stmt : block) {
+    ir::for_each_block(stmt, [&](ir::Block& inner) { apply_swizzles(inner, analyzer); });
+    if (auto* load = std::get_if<ir::Load>(&stmt)) swizzle(load->from, load->var->type, analyzer);
+    if (auto* store = std::get_if<ir::Store>(&stmt))
+      swizzle(store->to, store->value->type, analyzer);
+    if (auto* atomic = std::get_if<ir::Atomic>(&stmt))
+      swizzle(atomic->at, atomic->value->type, analyzer);
+  }
+}
+
 class StorageLegalizer {
  public:
   StorageLegalizer(ir::Kernel& kernel, const runtime::Capabilities& target) : kernel_(kernel) {
@@ -50,6 +72,7 @@ class StorageLegalizer {
     kernel_.buffers.clear();
     for (const BufferPlan& plan : plans_) kernel_.buffers.push_back(plan.legal);
     kernel_.body = lower(std::move(kernel_.body));
+    apply_swizzles(kernel_.body, analyzer_);
     for (const BufferPlan& plan : plans_) {
       std::string note = plan.note();
       if (!note.empty() && std::ranges::count(kernel_.notes, note) == 0) {
@@ -78,6 +101,10 @@ class StorageLegalizer {
         lower_store(*store, plan_of(store->to), analyzer_, out);
       } else if (const auto* atomic = std::get_if<ir::Atomic>(&stmt)) {
         lower_atomic(*atomic, out);
+      } else if (auto* issue = std::get_if<ir::Issue>(&stmt)) {
+        for (ir::Place& place : issue->places)
+          place.buffer = plan_of_.at(place.buffer.get())->legal;
+        out.push_back(std::move(stmt));
       } else {
         ir::for_each_block(stmt, [&](ir::Block& inner) { inner = lower(std::move(inner)); });
         append(out, std::move(stmt));

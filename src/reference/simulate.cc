@@ -182,6 +182,10 @@ class KernelTranslator {
     variables_[reduce.var] = code_.effect(scope, value(reduce.value), type.lanes(), combine);
   }
 
+  static void add(const ir::Issue& /*issue*/, Scope /*scope*/) {
+    throw InternalError("the simulator has no meaning for an instruction");
+  }
+
   void add(const ir::Check& check, Scope scope) {
     if (!strict_) return;
     // No device evaluates the condition, so it need not be legal.

@@ -42,6 +42,7 @@ struct Dispatch {
   std::array<std::uint32_t, 3> grid{};  ///< Not empty, and within the device's limits.
   std::vector<Buffer*> buffers;         ///< One for each binding, aligned as it asks.
   std::vector<std::uint32_t> words;
+  std::vector<std::vector<std::int64_t>> map_shapes = {};
 };
 
 /// A plan's code on a device. It may be dropped while its launches are queued.

@@ -10,9 +10,26 @@ namespace {
 constexpr std::array<std::string_view, 4> kApiNames = {"cuda", "vulkan", "webgpu", "reference"};
 
 constexpr std::array<std::string_view, static_cast<std::size_t>(Feature::Count)> kFeatureNames = {
-    "f16",        "bf16",         "fp8",          "int64",       "float64",        "storage8",
-    "storage16",  "dot4",         "subgroups",    "coopmat",     "float_controls", "ieee",
-    "nan_minmax", "global_views", "shared_views", "wide_offsets"};
+    "f16",
+    "bf16",
+    "fp8",
+    "int64",
+    "float64",
+    "storage8",
+    "storage16",
+    "dot4",
+    "subgroups",
+    "coopmat",
+    "float_controls",
+    "ieee",
+    "nan_minmax",
+    "global_views",
+    "shared_views",
+    "wide_offsets",
+    "mma",
+    "wgmma",
+    "async_copy",
+    "tma"};
 
 /// The most that a block may opt in to.
 std::int64_t shared_kibibytes(int architecture) {
@@ -56,6 +73,10 @@ Capabilities cuda_capabilities(int architecture, bool architecture_specific) {
   result.set(Feature::Bf16, architecture >= 80);
   result.set(Feature::NanMinMax, architecture >= 80);
   result.set(Feature::Fp8, architecture >= 89);
+  result.set(Feature::Mma, architecture >= 80);
+  result.set(Feature::AsyncCopy, architecture >= 80);
+  result.set(Feature::Wgmma, architecture == 90 && architecture_specific);
+  result.set(Feature::Tma, architecture == 90 && architecture_specific);
   result.limits = {.threads = 1024,
                    .shared_bytes = shared_kibibytes(architecture) * 1024,
                    .buffers = 256,  // Half of the 4 KiB of parameters.

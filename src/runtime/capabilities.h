@@ -4,7 +4,9 @@
 #include <bitset>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace lanewise::runtime {
 
@@ -27,6 +29,10 @@ enum class Feature : std::uint8_t {
   GlobalViews,    ///< "global_views": one global buffer may be accessed at several widths.
   SharedViews,  ///< "shared_views": so may a shared one, with Storage8 and Storage16 applying too.
   WideOffsets,  ///< "wide_offsets": a buffer may be indexed by 64 bits.
+  Mma,          ///< "mma": mma.sync.
+  Wgmma,        ///< "wgmma"
+  AsyncCopy,    ///< "async_copy": cp.async.
+  Tma,          ///< "tma": fetches of whole tiles, and signals between groups of warps.
   Count,
 };
 
@@ -42,12 +48,27 @@ struct Limits {
   std::int64_t grid_x = 65535;
   std::int64_t grid_yz = 65535;
   std::int64_t subgroup_size = 0;  ///< Exact, whenever Subgroups is present.
+  std::int64_t processors = 132;   ///< What a persistent grid should fill. Any value is correct.
+};
+
+/// A cooperative matrix product that a device offers for subgroups. The types are Lanewise's names.
+struct MatrixSupport {
+  int rows = 0;
+  int columns = 0;
+  int depth = 0;
+  std::string a;
+  std::string b;
+  std::string total;
+
+  bool operator==(const MatrixSupport&) const = default;
 };
 
 struct Capabilities {
   Api api = Api::Reference;
   std::bitset<static_cast<std::size_t>(Feature::Count)> features;
   Limits limits;
+  /// With CoopMat.
+  std::vector<MatrixSupport> matrices;
   /// CUDA: 75, 80, 89, 90 and so on, and whether code may use what only that one has ("sm_90a").
   int architecture = 0;
   bool architecture_specific = false;

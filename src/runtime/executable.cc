@@ -91,6 +91,10 @@ class Run {
       const auto value = static_cast<std::uint64_t>(evaluate(word.value, call_.symbols));
       dispatch.words.push_back(static_cast<std::uint32_t>(value >> (32 * word.word)));
     }
+    for (const TensorMap& map : launch.maps) {
+      std::vector<std::int64_t>& shape = dispatch.map_shapes.emplace_back();
+      for (const Formula& extent : map.shape) shape.push_back(evaluate(extent, call_.symbols));
+    }
     for (const Binding& binding : launch.bindings) {
       Place& place = places_.at(binding.slot);
       place.bound = true;

@@ -70,8 +70,19 @@ struct Word {
   int word = 0;
 };
 
+/// A dense tensor that the device fetches in boxes.
+struct TensorMap {
+  int binding = 0;
+  int element_bytes = 1;
+  /// Both have the outermost axis first.
+  std::vector<Formula> shape;
+  std::vector<int> box;
+  int swizzle_bytes = 0;
+};
+
 /// How an entry point gets its inputs:
-///   CUDA    the pointers, then one 32-bit parameter for each word; `shared_bytes` is dynamic.
+///   CUDA    the pointers, a 32-bit parameter for each word, then the maps; `shared_bytes` is
+///           dynamic.
 ///   Vulkan  storage buffers at set 0, bindings 0 to n - 1; the words are push constants.
 ///   WebGPU  storage buffers at group 0, bindings 0 to n - 1, `read` unless written; the words, if
 ///           there are any, are a uniform struct at binding n.
@@ -82,6 +93,7 @@ struct Launch {
   std::array<Formula, 3> grid;
   std::vector<Binding> bindings;
   std::vector<Word> words;
+  std::vector<TensorMap> maps = {};
 };
 
 struct Requirement {

@@ -246,7 +246,14 @@ std::pair<Reducer, Expr> to_reducer(const Expr& reduce) {
   const bool has_infinity = type.is_float() && type.format().specials == Specials::Ieee;
   const bool saturate = op != Op::Add && !has_infinity && wide != type.element();
   const Expr value = type.is_bool() ? 0 < total : total.astype(type, saturate);
-  return {{op, reduce->operands[0].astype(wide), axes_of(reduce), {}, total}, value};
+  return {{op,
+           reduce->operands[0].astype(wide),
+           axes_of(reduce),
+           {},
+           total,
+           true,
+           kind == Reduction::FastSum},
+          value};
 }
 
 std::optional<std::pair<Expr, Expr>> dot_operands(const Reducer& reducer) {

@@ -66,6 +66,8 @@ struct Reducer {
   Expr total;
   /// Whether the result is used for certain, so that a stray read in the term is a fault.
   bool needed = true;
+  /// Whether the definition allows matrix units to truncate over runs of any length.
+  bool fast = false;
 };
 
 /// Inside a loop of another stage.

@@ -34,6 +34,7 @@ constexpr auto kLimits = std::to_array<LimitRow>({
     {"grid_x", &runtime::Limits::grid_x, 1},
     {"grid_yz", &runtime::Limits::grid_yz, 1},
     {"subgroup_size", &runtime::Limits::subgroup_size, 1},
+    {"processors", &runtime::Limits::processors, 1},
 });
 
 constexpr std::array kCudaArchitectures = {75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121};

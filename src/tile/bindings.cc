@@ -63,10 +63,13 @@ void Bindings::declare(ir::Kernel& kernel) const {
   const std::function<void(const Expr&)> note = [&](const Expr& expr) {
     if (used.insert(expr).second) std::ranges::for_each(expr->operands, note);
   };
+  const auto list = [&](const ir::Buffer& buffer) {
+    if (listed.insert(buffer.get()).second) kernel.buffers.push_back(buffer);
+  };
   ir::visit(kernel.body, [&](const ir::Stmt& stmt) {
-    const ir::Address* address = ir::address_of(stmt);
-    if (address != nullptr && listed.insert(address->buffer.get()).second) {
-      kernel.buffers.push_back(address->buffer);
+    if (const ir::Address* address = ir::address_of(stmt)) list(address->buffer);
+    if (const auto* issue = std::get_if<ir::Issue>(&stmt)) {
+      for (const ir::Place& place : issue->places) list(place.buffer);
     }
     ir::for_each_operand(stmt, note);
   });

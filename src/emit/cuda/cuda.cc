@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "emit/buffer_use.h"
+#include "emit/cuda/ptx.h"
 #include "emit/emit.h"
 #include "emit/idiom.h"
 #include "emit/reserved.h"
@@ -53,24 +54,6 @@ constexpr std::array kFloatFunctions = {
     FloatFunction{Op::Cos, "cosf", "cos"},
 };
 
-constexpr std::string_view kDeviceFunction = "static __device__ __forceinline__";
-
-std::string type_name(DType type) {
-  if (type.is_bool()) return "bool";
-  const bool is_signed = type.is_signed_integer();
-  if (type.is_vector()) {
-    return fmt::format("{}{}",
-                       type.is_float() ? "float"
-                       : is_signed     ? "int"
-                                       : "uint",
-                       type.lanes());
-  }
-  if (type.is_float()) return type.bits() == 64 ? "double" : "float";
-  if (type.bits() == 64) return is_signed ? "long long" : "unsigned long long";
-  if (type.bits() == 32) return is_signed ? "int" : "unsigned";
-  return type.bits() == 16 ? "unsigned short" : "unsigned char";
-}
-
 /// How the names of CUDA's conversion functions abbreviate a type: the "ll" of `__float2ll_rz`.
 std::string_view abbreviation(DType type) {
   if (type.is_float()) return type.bits() == 64 ? "double" : "float";
@@ -88,12 +71,6 @@ Text cast(DType type, Text operand) {
 Text from_unsigned(DType type, Text text) {
   text.as_unsigned = type.is_signed_integer();
   return text;
-}
-
-std::string quoted(std::string_view text) {
-  std::string code = "\"";
-  for (const char c : text) code += c == '\n' ? ' ' : c;
-  return code + '"';
 }
 
 class CudaWriter final : public TextWriter {
@@ -125,9 +102,17 @@ class CudaWriter final : public TextWriter {
     for (const ir::Parameter& parameter : kernel.parameters) {
       parameters.push_back(type_name(parameter.var->type) + ' ' + declare(parameter.var));
     }
-    line(fmt::format("extern \"C\" __global__ void __launch_bounds__({})", kernel.threads));
+    maps_.clear();
+    for (const ir::TensorMap& map : ir::tensor_maps(kernel)) {
+      require_definition(std::string(kTensorMapDefinition));
+      maps_.emplace_back(map, local_names().claim(map.tensor->name + "_map"));
+      parameters.push_back("const __grid_constant__ TensorMap " + maps_.back().second);
+    }
+    // Roles trade registers, which the compiler allows only if it knows how many there are.
+    line(fmt::format("extern \"C\" __global__ void __launch_bounds__({}{})", kernel.threads,
+                     kernel.fills_processor ? ", 1" : ""));
     open(fmt::format("{}({})", entry, fmt::join(parameters, ", ")));
-    declare_buffers(uses);
+    declare_buffers(kernel, uses);
     for (std::size_t axis = 0; axis < kernel.block.size(); ++axis) {
       const Expr& block = kernel.block[axis];
       if (is_used(block)) define(block, std::string("blockIdx.") + "xyz"[axis]);
@@ -135,8 +120,7 @@ class CudaWriter final : public TextWriter {
     if (is_used(kernel.thread)) define(kernel.thread, "threadIdx.x");
   }
 
-  void declare_buffers(const std::vector<BufferUse>& uses) {
-    std::int64_t offset = 0;
+  void declare_buffers(const ir::Kernel& kernel, const std::vector<BufferUse>& uses) {
     for (const BufferUse& use : uses) {
       const ir::BufferNode& buffer = *use.buffer;
       std::vector<View>& views = views_[use.buffer];
@@ -148,11 +132,10 @@ class CudaWriter final : public TextWriter {
         line(fmt::format("{} {}[{}] = {{}};", type_name(type), name,
                          std::max<std::int64_t>(buffer.size, 1)));
       } else if (buffer.space == ir::Space::Shared) {
-        require_definition("extern __shared__ uint4 shared_memory[];");
+        require_definition("extern __shared__ __align__(1024) uint4 shared_memory[];");
+        const std::int64_t offset = shared_offset(kernel, use.buffer) / 16;
         declare_pointer(type_name(type), name,
-                        offset == 0 ? "shared_memory"
-                                    : fmt::format("shared_memory + {}", offset / kSharedAlignment));
-        offset += shared_bytes(buffer);
+                        offset == 0 ? "shared_memory" : fmt::format("shared_memory + {}", offset));
       }
       const bool read_only = buffer.space == ir::Space::Global && !use.written;
       for (const DType other : std::span(use.types).subspan(1)) {
@@ -235,6 +218,24 @@ class CudaWriter final : public TextWriter {
     const std::uint64_t members = (std::uint64_t{1} << std::min(threads_, 32)) - 1;
     return fmt::format("__shfl_xor_sync({:#x}u, {}, {})", members, spell_exact(shuffle.value).code,
                        shuffle.mask);
+  }
+
+  std::string issue(const ir::Issue& issue) override {
+    const ir::Instruction& instruction = *issue.instruction;
+    require_definition(define_instruction(issue));
+    std::vector<Text> arguments;
+    for (std::size_t at = 0; at < issue.places.size(); ++at) {
+      const ir::Place& place = issue.places[at];
+      if (instruction.passing[at].kind == ir::Passing::Kind::TensorMap) {
+        const auto found = std::ranges::find(maps_, tensor_map_of(issue), &NamedMap::first);
+        arguments.push_back({'&' + found->second});
+      } else {
+        arguments.push_back({views_.at(place.buffer).front().name});
+        arguments.push_back(spell_exact(place.index));
+      }
+    }
+    for (const Expr& operand : issue.operands) arguments.push_back(spell_exact(operand));
+    return call(function_of(instruction), std::move(arguments)).code;
   }
 
   void write_barrier(const ir::Barrier& /*barrier*/) override { line("__syncthreads();"); }
@@ -413,7 +414,10 @@ class CudaWriter final : public TextWriter {
     return to.is_signed_integer() ? bits : cast(to, std::move(bits));
   }
 
+  using NamedMap = std::pair<ir::TensorMap, std::string>;
+
   int threads_ = 1;
+  std::vector<NamedMap> maps_;
   std::unordered_map<ir::Buffer, std::vector<View>> views_;
 };
 

@@ -388,6 +388,9 @@ class SpirvWriter {
   static void write(const ir::AllReduce& /*reduce*/) {
     throw InternalError("AllReduce in a legal kernel");
   }
+  static void write(const ir::Issue& /*issue*/) {
+    throw InternalError("an instruction has no spelling in SPIR-V");
+  }
   static void write(const ir::Check& /*check*/) {}
 
   void write_arm(Id label, const ir::Block& block, Id successor) {

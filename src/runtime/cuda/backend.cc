@@ -11,6 +11,7 @@
 #include "lanewise/error.h"
 #include "runtime/cuda/command.h"
 #include "runtime/cuda/driver.h"
+#include "runtime/cuda/tensor_map.h"
 #include "runtime/pool.h"
 
 namespace lanewise::runtime {
@@ -32,6 +33,7 @@ Capabilities capabilities_of(const Driver& cu, CUdevice device) {
                            attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   Capabilities result = cuda_capabilities(architecture, architecture >= kFirstSpecificArchitecture);
   result.limits.shared_bytes = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  result.limits.processors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   return result;
 }
 
@@ -154,6 +156,12 @@ class CudaBackend : public Backend {
       const Command command = backend_.begin(stream, buffers);
       if (command.is_captured()) command.retain(module_);
       const Driver& cu = backend_.cu_;
+      std::vector<CUtensorMap> maps(launch.maps.size());
+      for (std::size_t i = 0; i < maps.size(); ++i) {
+        const TensorMap& map = launch.maps[i];
+        maps[i] = encode(cu, map, dispatch.map_shapes[i], pointers[map.binding]);
+        parameters.push_back(&maps[i]);
+      }
       cu.check(cu.cuLaunchKernel(functions_[dispatch.variant][dispatch.launch], dispatch.grid[0],
                                  dispatch.grid[1], dispatch.grid[2], launch.threads, 1, 1,
                                  launch.shared_bytes, command.stream(), parameters.data(), nullptr),

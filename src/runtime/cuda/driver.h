@@ -18,7 +18,8 @@
   X(cuLaunchKernel) X(cuMemAlloc) X(cuMemFree) X(cuMemcpyDtoDAsync) X(cuMemcpyDtoH)                \
   X(cuMemcpyHtoDAsync) X(cuMemsetD8Async) X(cuModuleGetFunction) X(cuModuleLoadData)               \
   X(cuModuleUnload) X(cuStreamGetCaptureInfo) X(cuStreamSynchronize) X(cuStreamWaitEvent)          \
-  X(cuThreadExchangeStreamCaptureMode) X(cuUserObjectCreate) X(cuUserObjectRelease)
+  X(cuThreadExchangeStreamCaptureMode) X(cuUserObjectCreate) X(cuUserObjectRelease)                \
+  X(cuTensorMapEncodeTiled)
 // clang-format on
 
 namespace lanewise::runtime::cuda {

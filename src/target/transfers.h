@@ -1,0 +1,26 @@
+// The instructions that copy in the background, and the signals that say when a copy is done.
+#pragma once
+
+#include <vector>
+
+#include "target/matrix.h"
+
+namespace lanewise::target {
+
+// With Feature::AsyncCopy.
+Row copy_async();
+Row commit_copies();
+Row await_copies(int pending);
+
+// With Feature::Tma.
+Row fetch(const std::vector<int>& box);
+Row init_signal(int arrivals);
+Row arrive(int bytes = 0);
+Row wait_for_signal();
+Row converge();
+/// Shows this thread's stores to shared memory to the fetch and matrix units.
+Row publish_stores();
+/// Every thread of a warpgroup gives up, or takes, registers until it has `count`.
+Row set_registers(int count, bool takes);
+
+}  // namespace lanewise::target
