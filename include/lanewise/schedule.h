@@ -54,7 +54,10 @@ class Stage {
   void vectorize(const Axis& axis);
   /// `thread` is "blockIdx.x" to "threadIdx.z". A reduction axis reduces across its threads.
   void bind(const Axis& axis, const std::string& thread);
+  /// "dp4a" takes a reduction axis; "mma", "wgmma" and "coopmat" take rows, columns and one.
   void tensorize(const std::vector<Axis>& axes, const std::string& instruction);
+  /// Fills the shared stages at that loop for later steps while this step uses its own.
+  void pipeline(const Axis& axis, std::int64_t slots);
   /// Computes, inside that loop of `stage`, just the part that is read there.
   void compute_at(const Stage& stage, const Axis& axis);
   void compute_inline();

@@ -54,8 +54,11 @@ void bind_stage(nb::module_& module) {
   scope.define("bind(self, axis, thread)", "Spreads an axis over 'blockIdx.x' to 'threadIdx.z'.",
                [](const Values& v) { to_stage(v[0]).bind(to_axis(v[1]), v[2].text()); });
   scope.define("tensorize(self, axes, instruction)",
-               "Computes one axis, or a list of them, with an instruction such as 'dp4a'.",
+               "Computes one axis, or a list of them, with 'dp4a', 'mma', 'wgmma' or 'coopmat'.",
                [](const Values& v) { to_stage(v[0]).tensorize(v[1].each(to_axis), v[2].text()); });
+  scope.define("pipeline(self, axis, slots)",
+               "Fills the shared stages at that loop for later steps, in a ring of `slots`.",
+               [](const Values& v) { to_stage(v[0]).pipeline(to_axis(v[1]), v[2].integer()); });
   scope.define("compute_at(self, stage, axis)",
                "Computes, inside that loop of `stage`, just the part that is read there.",
                [](const Values& v) { to_stage(v[0]).compute_at(to_stage(v[1]), to_axis(v[2])); });

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "ir/rewrite.h"
+#include "lanewise/error.h"
 #include "reference/host.h"
 #include "reference/launch.h"
 

@@ -1,14 +1,12 @@
 // The default for large contractions. Each operand, whatever computes it, becomes a shared stage;
 // each thread accumulates a small square of results.
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "ir/rewrite.h"
 #include "schedule/defaults.h"
 #include "schedule/loops.h"
+#include "schedule/products.h"
 #include "schedule/reductions.h"
-#include "schedule/stages.h"
 
 namespace lanewise::schedule {
 namespace {
@@ -46,39 +44,6 @@ bool is_along_depth(const Factor& factor) {
   return !steps_through(reads_in(factor.value).back(), factor.side);
 }
 
-/// Makes the factor a shared stage at `loop`, and returns the read that stands for it.
-Expr stage_factor(State& state, Stage& host, int loop, const Factor& factor, const Expr& depth,
-                  bool depth_last) {
-  std::vector<Expr> used = all_axes(host);
-  std::erase_if(used, [&](const Expr& axis) {
-    return !ir::uses(factor.value, axis) || ir::same(axis, factor.side) || ir::same(axis, depth);
-  });
-  used.push_back(depth_last ? factor.side : depth);
-  used.push_back(depth_last ? depth : factor.side);
-
-  arith::Analyzer analyzer;
-  std::vector<Expr> axes;
-  std::vector<Expr> shape;
-  std::vector<Expr> inside;
-  std::vector<Expr> outside;
-  for (const Expr& axis : used) {
-    const Expr first = start_of(axis);
-    axes.push_back(make_axis(axis, ir::Role::Axis));
-    shape.push_back(axis->variable->extent);
-    inside.push_back(analyzer.simplify(position_of(axes.back()) + first));
-    outside.push_back(analyzer.simplify(position_of(axis) - first));
-  }
-  const std::string name = fmt::format("{}.shared", reads_in(factor.value).back()->tensor->name);
-  const Expr body = with_positions(ir::substitute(factor.value, bind_axes(used, inside)), analyzer);
-  Stage stage = make_stage(make_internal_tensor(name, shape, body->type), axes, body);
-  stage.space = ir::Space::Shared;
-  stage.needed = factor.needed;
-  stage.step = fmt::format("The default schedule of {}", host.name());
-  Stage& added = state.add(std::move(stage), &host);
-  compute_at(state, added, host, loop);
-  return ir::make_read(added.tensor, outside);
-}
-
 struct Side {
   int block;
   int thread;
@@ -101,10 +66,9 @@ Side split_side(Stage& stage, const Expr& axis, std::int64_t threads, std::int64
 bool schedule_tiles(State& state, Stage& stage, const Contraction& axes,
                     const runtime::Capabilities& target) {
   Reducer& reducer = *stage.reducer;
-  const auto is_reduce = [](const Expr& node) { return node->op == Op::Reduce; };
   if (!reducer.within.empty() || size_of(stage) > kLargestTerm || block_threads(target) < 64 ||
       reducer.total->type.total_bits() > 64 || all_axes(stage).size() > ir::kMaxRank ||
-      ir::contains(reducer.term, is_reduce)) {
+      has_plain_reduction(stage)) {
     return false;
   }
   std::vector<Factor> factors;
@@ -156,7 +120,8 @@ bool schedule_tiles(State& state, Stage& stage, const Contraction& axes,
   for (const Factor& factor : factors) {
     const bool depth_last =
         depth_lanes || (ir::same(factor.side, axes.row) && is_along_depth(factor));
-    reads.emplace(factor.value, stage_factor(state, stage, chunk, factor, axes.depth, depth_last));
+    reads.emplace(factor.value, stage_operand(state, stage, chunk, factor.value, {factor.side},
+                                              axes.depth, depth_last, factor.needed));
   }
   reducer.term = ir::substitute(reducer.term, reads);
   return true;

@@ -72,7 +72,8 @@ void apply_defaults(State& state, const runtime::Capabilities& target) {
     if (!stage.reducer || hosts.contains(stage.tensor)) {
       schedule_stream(stage, target);
     } else if (const auto axes = find_contraction(stage);
-               !axes || !schedule_tiles(state, stage, *axes, target)) {
+               !axes || !(schedule_matrix(state, stage, *axes, target) ||
+                          schedule_tiles(state, stage, *axes, target))) {
       if (Stage* partial = factor_reduction(state, stage)) schedule_reduction(*partial, target);
       schedule_reduction(stage, target);
     }

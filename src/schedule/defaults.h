@@ -27,6 +27,10 @@ void schedule_row_group(State& state, Stage& host, const RowGroup& group,
 bool schedule_tiles(State& state, Stage& stage, const Contraction& axes,
                     const runtime::Capabilities& target);
 
+/// The same on a matrix unit. False if the target has none for this product.
+bool schedule_matrix(State& state, Stage& stage, const Contraction& axes,
+                     const runtime::Capabilities& target);
+
 /// The threads of a default block: a power of two.
 std::int64_t block_threads(const runtime::Capabilities& target);
 /// The lanes of `type` that fill the widest access.

@@ -41,9 +41,8 @@ bool is_broadcast(const Expr& read, const Stage& reader) {
 }
 
 bool pays_to_inline(const Stage& stage, const std::vector<Stage*>& readers) {
-  const auto is_reduce = [](const Expr& node) { return node->op == Op::Reduce; };
   const std::int64_t size = size_of(stage);
-  if (size > kLargestInlined || ir::contains(stage.body, is_reduce)) return false;
+  if (size > kLargestInlined || has_plain_reduction(stage)) return false;
   const bool slow = ir::contains(stage.body, is_slow);
   const std::vector<Expr> loads = reads_in(stage);
   if (!slow && size <= kLargestRepeated && loads.size() <= 1) return true;

@@ -98,7 +98,7 @@ void mark(Stage& stage, int loop, Mark mark, int dimension) {
   for (const int other : stage.order) {
     const Loop& rival = stage.loops[other];
     if (rival.mark != mark || rival.dimension != dimension) continue;
-    if (is_bound(mark) || mark == Mark::Dot4) {
+    if (is_bound(mark) || mark == Mark::Dot4 || mark == Mark::Matrix) {
       throw ScheduleError(fmt::format("{} comes after {}. Fuse the two axes instead.", step,
                                       step_of(stage, other, mark, dimension)));
     }
@@ -119,6 +119,8 @@ std::string thread_name(Mark mark, int dimension) {
 
 std::string role_of(Mark mark, int dimension) {
   if (is_bound(mark)) return " on " + thread_name(mark, dimension);
+  if (mark == Mark::Matrix) return " on a matrix unit";
+  if (mark == Mark::Pipeline) return fmt::format(" through {} slots", dimension);
   if (is_lanes(mark)) return mark == Mark::Dot4 ? " by dp4a" : " as lanes";
   return mark == Mark::Unroll ? " unrolled" : "";
 }
@@ -126,12 +128,14 @@ std::string role_of(Mark mark, int dimension) {
 std::string step_of(const Stage& stage, int loop, Mark mark, int dimension) {
   const std::string name = name_of(stage, loop);
   if (is_bound(mark)) return fmt::format("bind({}, \"{}\")", name, thread_name(mark, dimension));
+  if (mark == Mark::Matrix) return fmt::format("tensorize({})", name);
+  if (mark == Mark::Pipeline) return fmt::format("pipeline({}, {})", name, dimension);
   if (mark == Mark::Dot4) return fmt::format("tensorize({}, \"dp4a\")", name);
   return fmt::format("{}({})", mark == Mark::Unroll ? "unroll" : "vectorize", name);
 }
 
 void check_extent(const Stage& stage, int loop, Mark mark, int dimension, const Expr& extent) {
-  if (mark == Mark::Serial || mark == Mark::Block) return;
+  if (is_sequence(mark) || mark == Mark::Block) return;
   const auto refuse = [&](std::string_view problem) {
     throw ScheduleError(fmt::format("{}: its extent is {}, but must be {}. Split it by a factor.",
                                     step_of(stage, loop, mark, dimension),

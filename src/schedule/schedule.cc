@@ -16,6 +16,8 @@ namespace {
 
 using schedule::Mark;
 
+constexpr std::int64_t kMostSlots = 16;
+
 schedule::Stage& stage_of(schedule::State& state, const Tensor& tensor) {
   if (schedule::Stage* stage = state.find(tensor)) return *stage;
   throw ScheduleError(
@@ -39,10 +41,9 @@ void move_guests(schedule::State& state, const Tensor& host, int loop, int repla
 }
 
 /// Checks the extent now, unless a later compute_at may still narrow it.
-void mark_checked(schedule::State& state, const Tensor& tensor, int loop, Mark mark,
+void mark_checked(const schedule::State& state, schedule::Stage& stage, int loop, Mark mark,
                   int dimension = 0) {
-  schedule::Stage& stage = stage_of(state, tensor);
-  if (stage.loops[loop].reduces() || stage.is_update() || state.is_output(tensor)) {
+  if (stage.loops[loop].reduces() || stage.is_update() || state.is_output(stage.tensor)) {
     arith::Analyzer analyzer;
     check_extent(stage, loop, mark, dimension,
                  loop_extents(stage, axis_extents(stage), analyzer)[loop]);
@@ -125,11 +126,11 @@ void Stage::reorder(const std::vector<Axis>& axes) {
 }
 
 void Stage::unroll(const Axis& axis) {
-  mark_checked(*state_, tensor_, resolve(axis, "unroll"), Mark::Unroll);
+  mark_checked(*state_, stage_of(*state_, tensor_), resolve(axis, "unroll"), Mark::Unroll);
 }
 
 void Stage::vectorize(const Axis& axis) {
-  mark_checked(*state_, tensor_, resolve(axis, "vectorize"), Mark::Vector);
+  mark_checked(*state_, stage_of(*state_, tensor_), resolve(axis, "vectorize"), Mark::Vector);
 }
 
 void Stage::bind(const Axis& axis, const std::string& thread) {
@@ -137,7 +138,7 @@ void Stage::bind(const Axis& axis, const std::string& thread) {
   for (const Mark mark : {Mark::Block, Mark::Thread}) {
     for (int dimension = 0; dimension < 3; ++dimension) {
       if (thread != schedule::thread_name(mark, dimension)) continue;
-      mark_checked(*state_, tensor_, loop, mark, dimension);
+      mark_checked(*state_, stage_of(*state_, tensor_), loop, mark, dimension);
       return;
     }
   }
@@ -148,13 +149,39 @@ void Stage::bind(const Axis& axis, const std::string& thread) {
 
 void Stage::tensorize(const std::vector<Axis>& axes, const std::string& instruction) {
   const std::string step = fmt::format("tensorize({}, \"{}\")", tensor_.name(), instruction);
-  if (instruction != "dp4a") throw ScheduleError(step + ": the instruction must be \"dp4a\".");
-  const schedule::Stage& stage = stage_of(*state_, tensor_);
-  if (axes.size() != 1 || !stage.loops[resolve(axes[0], "tensorize")].reduces()) {
-    throw ScheduleError(step + ": give one reduction axis, whose extent is a multiple of 4.");
+  schedule::Stage& stage = stage_of(*state_, tensor_);
+  std::vector<int> loops(axes.size());
+  std::ranges::transform(axes, loops.begin(),
+                         [&](const Axis& a) { return resolve(a, "tensorize"); });
+  if (instruction == "dp4a") {
+    if (loops.size() != 1 || !stage.loops[loops[0]].reduces()) {
+      throw ScheduleError(step + ": give one reduction axis, whose extent is a multiple of 4.");
+    }
+    if (!may_become_dot(*state_, *stage.reducer)) throw schedule::not_a_dot_product(stage);
+    mark_checked(*state_, stage, loops[0], Mark::Dot4);
+    return;
   }
-  if (!may_become_dot(*state_, *stage.reducer)) throw schedule::not_a_dot_product(stage);
-  mark_checked(*state_, tensor_, axes[0].id_, Mark::Dot4);
+  const auto* unit = std::ranges::find(target::kUnits, instruction, &target::UnitInfo::name);
+  if (unit == target::kUnits.end()) {
+    throw ScheduleError(step + R"(: the instruction must be "dp4a", "mma", "wgmma" or "coopmat".)");
+  }
+  if (loops.size() != 3 || stage.loops[loops[0]].reduces() || stage.loops[loops[1]].reduces() ||
+      !stage.loops[loops[2]].reduces()) {
+    throw ScheduleError(step + ": give three axes: the rows, the columns and the reduction.");
+  }
+  schedule::Stage marked = stage;
+  for (int at = 0; at < 3; ++at) mark_checked(*state_, marked, loops[at], Mark::Matrix, at);
+  marked.unit = unit->unit;
+  stage = std::move(marked);
+}
+
+void Stage::pipeline(const Axis& axis, std::int64_t slots) {
+  const int loop = resolve(axis, "pipeline");
+  if (slots < 2 || slots > kMostSlots) {
+    throw ScheduleError(fmt::format("pipeline({}.{}, {}): use 2 to {} slots.", tensor_.name(),
+                                    axis.name(), slots, kMostSlots));
+  }
+  schedule::mark(stage_of(*state_, tensor_), loop, Mark::Pipeline, static_cast<int>(slots));
 }
 
 void Stage::compute_at(const Stage& stage, const Axis& axis) {

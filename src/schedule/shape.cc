@@ -67,6 +67,15 @@ std::int64_t size_of(const Stage& stage) {
   return size;
 }
 
+bool has_plain_reduction(const Stage& stage) {
+  bool found = false;
+  for_each_expression(stage, [&](const Expr& expr) {
+    found =
+        found || ir::contains(expr, [](const Expr& node) { return node->op == ir::Op::Reduce; });
+  });
+  return found;
+}
+
 Expr largest_read(const Stage& stage) {
   Expr largest;
   std::int64_t most = -1;

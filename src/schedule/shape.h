@@ -24,6 +24,9 @@ std::int64_t estimate(const std::vector<Expr>& axes);
 /// The number of distinct nodes in its expressions.
 std::int64_t size_of(const Stage& stage);
 
+/// Whether it holds a reduction that runs as a plain loop.
+bool has_plain_reduction(const Stage& stage);
+
 /// The read in the reducer's term that moves the most bytes; undefined if there is none.
 Expr largest_read(const Stage& stage);
 /// Whether neighbouring values of `axis` read neighbouring memory.

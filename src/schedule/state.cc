@@ -96,6 +96,7 @@ void reset_loops(Stage& stage) {
   stage.loops.clear();
   stage.relations.clear();
   stage.order.clear();
+  stage.unit.reset();
   stage.lineage = new_lineage();
   for (const Expr& axis : stage.axes) {
     stage.order.push_back(static_cast<int>(stage.loops.size()));

@@ -12,13 +12,15 @@
 
 #include "ir/definition.h"
 #include "schedule/indices.h"
+#include "target/matrix.h"
 
 namespace lanewise::schedule {
 
 /// How the steps of a loop are carried out.
-enum class Mark : std::uint8_t { Serial, Unroll, Vector, Dot4, Block, Thread };
+enum class Mark : std::uint8_t { Serial, Unroll, Vector, Dot4, Matrix, Pipeline, Block, Thread };
 
 inline bool is_bound(Mark mark) { return mark == Mark::Block || mark == Mark::Thread; }
+inline bool is_sequence(Mark mark) { return mark == Mark::Serial || mark == Mark::Pipeline; }
 inline bool is_lanes(Mark mark) { return mark == Mark::Vector || mark == Mark::Dot4; }
 
 /// After x, y and z: the block's threads in one sequence, whatever their shape.
@@ -34,7 +36,8 @@ struct Loop {
   /// The axes that it is a part of.
   AxisSet axes = 0;
   Mark mark = Mark::Serial;
-  /// Of the grid or the block, for a bound loop.
+  /// Of the grid or the block, for a bound loop. For a matrix unit: 0, 1 and 2 are its rows,
+  /// columns and depth. For a pipeline: its slots.
   int dimension = 0;
 
   bool reduces() const { return axes >> kFirstReduceBit != 0; }
@@ -99,6 +102,8 @@ struct Stage {
   std::vector<std::variant<Split, Fuse>> relations;
   /// The loops that are left, from the outside in.
   std::vector<int> order;
+  /// What takes the loops that are marked Matrix.
+  std::optional<target::Unit> unit;
 
   /// Whether a step changed its loops or attached a stage to one.
   bool shaped = false;

@@ -5,12 +5,15 @@
 #include <algorithm>
 #include <ranges>
 
+#include "ir/print.h"
 #include "ir/rewrite.h"
 #include "lanewise/error.h"
 #include "schedule/loops.h"
 #include "schedule/reductions.h"
 #include "schedule/shape.h"
 #include "tile/copies.h"
+#include "tile/fetch.h"
+#include "tile/matrix.h"
 #include "tile/region.h"
 #include "tile/tile.h"
 
@@ -24,6 +27,8 @@ constexpr std::int64_t kMaxUnrolledNodes = 1 << 17;
 
 bool is_copied(Mark mark) { return mark == Mark::Unroll || schedule::is_lanes(mark); }
 
+bool sinks(Mark mark) { return mark == Mark::Matrix || schedule::is_lanes(mark); }
+
 /// How many copies of a body the first `depth` loops of `tile`, and those around it, make.
 std::int64_t copies_inside(const Tile* tile, std::size_t depth) {
   std::int64_t copies = 1;
@@ -34,6 +39,23 @@ std::int64_t copies_inside(const Tile* tile, std::size_t depth) {
     }
   }
   return copies;
+}
+
+/// Tells the report of the instruction and the rings.
+void describe(TileKernel& kernel) {
+  for (const Tile& tile : kernel.tiles) {
+    if (tile.matrix) {
+      kernel.notes.push_back("instruction: " + mnemonic(tile.matrix->unit, tile.matrix->shape) +
+                             (tile.matrix->promotes ? ", through partial totals" : ""));
+    }
+    if (!tile.ring_slot.defined()) continue;
+    kernel.notes.push_back(fmt::format(
+        "{}: a ring of {} slots, {}", tile.stage.name(),
+        ir::print(tile.ring_slot->variable->extent),
+        tile.fetch         ? "fetched by TMA"
+        : kernel.has_roles ? "computed by producer warps, as it is no aligned box of a tensor"
+                           : "filled by all threads"));
+  }
 }
 
 class Builder {
@@ -49,11 +71,18 @@ class Builder {
     Tile& tile = add(root);
     tile.buffer = bindings_.buffer_of(root.tensor);
     make_loops(tile);
+    if (root.unit) {
+      choose_instruction(tile, target_, analyzer_);
+      take_threads(tile);
+    }
+    kernel_.has_async_copies = target_.has(runtime::Feature::AsyncCopy);
+    kernel_.has_roles = suits_roles(tile, stages);
     for (const Stage* stage : std::views::reverse(std::views::drop(stages, 1))) {
       const auto found = readers.find(stage->tensor);
       add_guest(*stage, found == readers.end() ? std::vector<Stage*>() : found->second);
     }
     check_threads(root);
+    describe(kernel_);
     const bool is_spread = std::ranges::any_of(tile.loops, schedule::is_bound, &Loop::mark);
     if (!is_spread && !std::ranges::all_of(tile.loops, is_copied, &Loop::mark)) {
       kernel_.notes.push_back(
@@ -68,6 +97,35 @@ class Builder {
     tile.stage = stage;
     built_[stage.tensor] = &tile;
     return tile;
+  }
+
+  /// The threads of one instruction are threadIdx.x.
+  void take_threads(Tile& tile) {
+    const int threads = tile.matrix->shape.threads;
+    tile.loops.push_back({tile.stage.name() + ".member", thread_var(0, threads),
+                          ir::make_index(threads), 0, Mark::Thread, 0, false});
+  }
+
+  /// Whether the root has one ring, inside its reduction, whose tiles are all else that the kernel
+  /// holds and need nothing of the root's threads.
+  bool suits_roles(const Tile& root, const std::vector<const Stage*>& stages) const {
+    const std::int64_t threads = kernel_.thread_count();
+    const auto ring = std::ranges::find(root.loops, Mark::Pipeline, &Loop::mark);
+    const std::size_t depth = ring - root.loops.begin() + 1;
+    const auto is_member = [&](const Stage* stage) {
+      const auto is_bound = [&](int loop) { return schedule::is_bound(stage->loops[loop].mark); };
+      return stage->space == ir::Space::Shared && stage->site->stage == root.stage.tensor &&
+             stage->site->loop && depths_.at(root.stage.tensor)[*stage->site->loop] == depth &&
+             !stage->reducer && std::ranges::none_of(stage->order, is_bound);
+    };
+    const auto shares_sum = [](const Loop& loop) {
+      return loop.reduces && loop.mark == Mark::Thread;
+    };
+    return target_.has(runtime::Feature::Tma) && threads % kProducers == 0 &&
+           threads + kProducers <= target_.limits.threads && stages.size() > 1 &&
+           std::ranges::count(root.loops, Mark::Pipeline, &Loop::mark) == 1 &&
+           depth > root.first_reduce && std::ranges::none_of(root.loops, shares_sum) &&
+           std::ranges::all_of(std::views::drop(stages, 1), is_member);
   }
 
   void add_guest(const Stage& stage, const std::vector<Stage*>& readers) {
@@ -88,9 +146,12 @@ class Builder {
           bindings_, analyzer_);
     check_memory(tile);
     if (!hosts_.contains(stage.tensor)) {
-      shape_guest(tile, kernel_.thread_count(), copies_inside(&host, tile.depth));
+      shape_guest(tile, kernel_.has_roles ? kProducers : kernel_.thread_count(),
+                  copies_inside(&host, tile.depth));
     }
+    if (kernel_.has_roles) tile.fetch = find_fetch(tile, kernel_, bindings_, analyzer_);
     make_loops(tile);
+    if (tile.stage.unit) refuse_tensorize(tile, "the stage must not be placed inside another.");
   }
 
   Expr thread_var(int dimension, std::int64_t extent) {
@@ -122,6 +183,9 @@ class Builder {
                                                : ir::make_counter(loop.name, extent);
     tile.loops.push_back({schedule::name_of(tile.stage, id), var, extent, loop.axes, loop.mark,
                           loop.dimension, loop.reduces()});
+    if (loop.mark == Mark::Pipeline) {
+      tile.loops.back().slot = ir::make_counter("slot", ir::make_index(loop.dimension));
+    }
     return var;
   }
 
@@ -138,16 +202,16 @@ class Builder {
     depths.resize(stage.loops.size());
     // Stages are pure, so loops that become lanes can move inside all the others.
     for (const int id : stage.order) {
-      if (!schedule::is_lanes(stage.loops[id].mark)) values[id] = add_loop(tile, id, extents[id]);
+      if (!sinks(stage.loops[id].mark)) values[id] = add_loop(tile, id, extents[id]);
       depths[id] = tile.loops.size();
     }
-    for (const Mark mark : {Mark::Vector, Mark::Dot4}) {
+    for (const Mark mark : {Mark::Vector, Mark::Dot4, Mark::Matrix}) {
       for (const int id : stage.order) {
         if (stage.loops[id].mark == mark) values[id] = add_loop(tile, id, extents[id]);
       }
     }
     const auto starts_sum = [&](const Loop& loop) {
-      return stage.reducer && (loop.reduces || schedule::is_lanes(loop.mark));
+      return stage.reducer && (loop.reduces || sinks(loop.mark));
     };
     tile.first_reduce = std::ranges::find_if(tile.loops, starts_sum) - tile.loops.begin();
     check_unrolling(tile);
@@ -163,7 +227,10 @@ class Builder {
   void bind_axes(Tile& tile, const std::vector<Expr>& values, const std::vector<Expr>& extents) {
     const Stage& stage = tile.stage;
     const std::vector<Expr> slots(values.begin(), values.begin() + std::ssize(stage.axes));
-    if (!stage.is_update()) tile.slot = analyzer_.simplify(flatten(slots, extents));
+    if (!stage.is_update()) {
+      tile.slot = analyzer_.simplify(tile.host != nullptr ? tile.element_at(slots)
+                                                          : flatten(slots, extents));
+    }
     std::vector<Expr> positions = slots;
     for (std::size_t axis = 0; axis < tile.region.size(); ++axis) {
       const Expr& index = positions[axis] =
@@ -221,6 +288,11 @@ class Builder {
   }
 
   void check_threads(const Stage& root) const {
+    const Tile& tile = kernel_.tiles.front();
+    if (tile.matrix && kernel_.threads[0] != tile.matrix->shape.threads) {
+      refuse_tensorize(
+          tile, "another stage binds more steps to threadIdx.x than the instruction has threads.");
+    }
     if (kernel_.thread_count() <= target_.limits.threads) return;
     throw ScheduleError(fmt::format(
         "bind gives the blocks of {} {} x {} x {} threads; the target has {}. Split by smaller "

@@ -10,13 +10,11 @@ namespace lanewise::tile {
 namespace {
 
 /// The steps of a cooperative copy that are unrolled, so that their loads are in flight together.
-constexpr std::int64_t kMostRounds = 8;
+constexpr std::int64_t kMostRounds = 16;
 /// The nodes that default lanes and unrolling may multiply a body to.
-constexpr std::int64_t kLargestBody = 4096;
+constexpr std::int64_t kLargestBody = 8192;
 
-std::int64_t elements_of(const Tile& tile) {
-  return tile.buffer->size / tile.stage.tensor->type.lanes();
-}
+std::int64_t elements_of(const Tile& tile) { return tile.lines() * tile.region.back().size(); }
 
 /// The widest access that divides a row's runs and leaves work for every thread.
 void shape_shared(Tile& tile, std::int64_t threads, std::int64_t room) {

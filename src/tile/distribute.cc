@@ -7,8 +7,8 @@
 //     total[...] = total[...] summed over the threads that share the reduction
 //     for each spatial loop inside the reduction: result[...] = body(total[...])
 //
-// A guard becomes a branch where no thread has to meet the others inside it, and no unrolled loop
-// would repeat it. Otherwise it is left to the accesses, as their predicate or count.
+// A guard becomes a branch where it parts no threads that have to meet inside it, and no unrolled
+// loop would repeat it. Otherwise it is left to the accesses, as their predicate or count.
 #include <algorithm>
 #include <numeric>
 #include <span>
@@ -16,7 +16,9 @@
 #include "ir/rewrite.h"
 #include "schedule/reductions.h"
 #include "tile/point.h"
+#include "tile/products.h"
 #include "tile/region.h"
+#include "tile/ring.h"
 #include "tile/terms.h"
 #include "tile/threads.h"
 
@@ -55,19 +57,6 @@ bool is_repeated(const Tile* host, std::size_t depth) {
          is_repeated(host->host, host->depth);
 }
 
-void append(ir::Block& out, ir::Block more) { std::ranges::move(more, std::back_inserter(out)); }
-
-void repeat(const Expr& var, bool unroll, ir::Block body, ir::Block& out) {
-  const Expr& extent = var->variable->extent;
-  if (!unroll) {
-    out.emplace_back(ir::For{var, extent, std::move(body)});
-    return;
-  }
-  for (std::int64_t step = 0; step < *ir::as_int(extent); ++step) {
-    append(out, ir::substitute(body, {{var, ir::make_index(step)}}));
-  }
-}
-
 /// Some of a tile's loops, and what happens inside them.
 struct Nest {
   const Tile& tile;
@@ -95,8 +84,9 @@ class Distributor {
     const Tile& root = context_.kernel.tiles.front();
     ir::Kernel kernel;
     kernel.name = root.stage.name();
-    kernel.threads = static_cast<int>(context_.kernel.thread_count());
     kernel.thread = threads_.thread();
+    kernel.threads = static_cast<int>(*ir::as_int(kernel.thread->variable->extent));
+    kernel.fills_processor = context_.kernel.has_roles;
     kernel.grid.fill(ir::make_index(1));
     for (const Loop& loop : root.loops) {
       if (loop.mark != Mark::Block) continue;
@@ -105,7 +95,18 @@ class Distributor {
     }
     kernel.notes = context_.kernel.notes;
     kernel.body = threads_.name_axes();
-    compute(root, kernel.body);
+    if (!context_.kernel.has_roles) {
+      compute(root, kernel.body);
+      return kernel;
+    }
+    // Both roles walk the same loops and branches, so they agree on every step of the ring.
+    roles_.emplace(context_, kernel.thread);
+    ir::Block consumer;
+    compute(root, consumer);
+    is_producing_ = true;
+    ir::Block producer;
+    compute(root, producer);
+    roles_->run(std::move(producer), std::move(consumer), kernel.body);
     return kernel;
   }
 
@@ -129,9 +130,11 @@ class Distributor {
     const std::span<const Loop> loops = tile.loops;
     Nest nest = nest_of(tile, loops.first(tile.first_reduce));
     nest.later = loops.subspan(tile.first_reduce);
-    nest.meets = std::ranges::any_of(loops, shares_reduction);
+    nest.meets = tile.matrix || std::ranges::any_of(loops, shares_reduction);
     nest.inside = [&](const Loop* lanes, const Guards& open, ir::Block& block) {
-      if (tile.stage.reducer) {
+      if (tile.matrix) {
+        multiply(tile, open, block);
+      } else if (tile.stage.reducer) {
         reduce(tile, open, block);
       } else {
         Point point(context_, tile, lanes, open, facts_, block);
@@ -141,9 +144,43 @@ class Distributor {
     descend(nest, 0, std::move(guards), out);
   }
 
-  static void finish(const Tile& tile, Point& point) {
+  void finish(const Tile& tile, Point& point) {
     if (tile.stage.needed) point.check(tile.stage.body);
-    point.store_result(point.value(tile.stage.body));
+    const Expr& body = tile.stage.body;
+    const Expr value = point.value(body);
+    // A load outside its guards gives zeros by itself.
+    const bool is_copy =
+        body->op == ir::Op::Read && context_.kernel.find(body->tensor) == nullptr &&
+        std::ranges::all_of(tile.stage.axes, [&](const Expr& e) { return ir::uses(body, e); });
+    point.store_result(tile.is_zeroed && !is_copy ? point.zeroed(value, Guard::Kind::Tensor)
+                                                  : value);
+  }
+
+  static Nest terms_of(const Tile& tile, std::span<const Loop> loops) {
+    Nest terms = nest_of(tile, loops);
+    terms.depth = tile.first_reduce;
+    terms.first_guest = tile.first_reduce + 1;
+    terms.kind = Guard::Kind::Terms;
+    return terms;
+  }
+
+  void multiply(const Tile& tile, const Guards& guards, ir::Block& out) {
+    arith::Analyzer term_facts = facts_.assuming(schedule::all_hold(tile.stage.reducer->within));
+    Products products(context_, threads_.thread());
+    const std::span<const Loop> inner = std::span(tile.loops).subspan(tile.first_reduce);
+    const std::size_t opened = std::ranges::find(inner, Mark::Matrix, &Loop::mark) - inner.begin();
+    Nest terms = terms_of(tile, inner.first(opened));
+    terms.later = inner.subspan(opened);
+    terms.meets = true;
+    terms.inside = [&](const Loop* /*lanes*/, const Guards& open, ir::Block& block) {
+      products.multiply(open, term_facts, block);
+    };
+    if (!is_producing_) products.clear(out);
+    descend(terms, 0, guards, out);
+    if (is_producing_) return;
+    products.finish(
+        without(guards, Guard::Kind::Terms), facts_, [&](Point& point) { finish(tile, point); },
+        out);
   }
 
   void reduce(const Tile& tile, const Guards& guards, ir::Block& out) {
@@ -161,20 +198,20 @@ class Distributor {
       repeat(counter, total.count <= kMostRegisters,
              body(ir::Address{total.buffer, counter * wide.lanes(), {}, {}}, wide), out);
     };
-    for_each_total(1, [&](const ir::Address& address, DType wide) {
-      return ir::Block{ir::Store{address, schedule::identity_of(reducer.op, wide), kOwnsAll, {}}};
-    });
+    if (!is_producing_) {
+      for_each_total(1, [&](const ir::Address& address, DType wide) {
+        return ir::Block{ir::Store{address, schedule::identity_of(reducer.op, wide), kOwnsAll, {}}};
+      });
+    }
 
     arith::Analyzer term_facts = facts_.assuming(schedule::all_hold(reducer.within));
-    Nest terms = nest_of(tile, inner);
-    terms.depth = tile.first_reduce;
-    terms.first_guest = tile.first_reduce + 1;
-    terms.kind = Guard::Kind::Terms;
+    Nest terms = terms_of(tile, inner);
     terms.inside = [&](const Loop* lanes, const Guards& open, ir::Block& block) {
       Point point(context_, tile, lanes, open, term_facts, block);
       add_terms(tile, lanes, total, point);
     };
     descend(terms, 0, without(guards, Guard::Kind::Writers), out);
+    if (is_producing_) return;
 
     for (const Loop& loop : inner) {
       if (!shares_reduction(loop)) continue;
@@ -212,50 +249,78 @@ class Distributor {
   void descend(const Nest& nest, std::size_t at, Guards guards, ir::Block& out) {
     const std::size_t depth = nest.depth + at;
     branch(nest, at, depth, guards, out, [&](ir::Block& guarded) {
-      if (depth >= nest.first_guest) compute_guests(nest.tile, depth, guarded);
-      branch(nest, at, depth + 1, guards, guarded, [&](ir::Block& block) {
-        if (at == nest.loops.size()) {
-          nest.inside(nest.lanes, guards, block);
-        } else if (const Loop& loop = *nest.loops[at]; schedule::is_bound(loop.mark)) {
-          descend(nest, at + 1, guards, block);
-        } else {
-          ir::Block body;
-          descend(nest, at + 1, guards, body);
-          repeat(loop.var, loop.mark != Mark::Serial, std::move(body), block);
-        }
-      });
+      const bool has_guests = depth >= nest.first_guest;
+      const bool is_step = roles_ && has_guests && nest.tile.host == nullptr && depth > 0 &&
+                           nest.tile.loops[depth - 1].mark == Mark::Pipeline;
+      if (is_step && is_producing_) {
+        roles_->produce(fill(), guarded);
+        return;
+      }
+      if (is_step) roles_->acquire(guarded);
+      if (has_guests) compute_guests(nest.tile, depth, guarded);
+      branch(nest, at, depth + 1, guards, guarded,
+             [&](ir::Block& block) { open(nest, at, guards, block); });
+      if (is_step) roles_->release(guarded);
     });
+  }
+
+  /// The nest's next loop, or else what is inside them all.
+  void open(const Nest& nest, std::size_t at, const Guards& guards, ir::Block& out) {
+    if (at == nest.loops.size()) {
+      nest.inside(nest.lanes, guards, out);
+      return;
+    }
+    const Loop& loop = *nest.loops[at];
+    ir::Block body;
+    descend(nest, at + 1, guards, body);
+    const auto is_in_ring = [&](const Tile* guest) {
+      return ir::same(guest->ring_slot, loop.slot);
+    };
+    if (schedule::is_bound(loop.mark)) {
+      append(out, std::move(body));
+    } else if (loop.mark == Mark::Pipeline && !roles_ && nest.depth + at + 1 >= nest.first_guest &&
+               std::ranges::any_of(nest.tile.guests, is_in_ring)) {
+      overlap_steps(context_, nest.tile, loop, fill(), std::move(body), out);
+    } else {
+      repeat(loop.var, !schedule::is_sequence(loop.mark), std::move(body), out);
+    }
+  }
+
+  Fill fill() {
+    return [this](const Tile& tile, ir::Block& out) { compute(tile, out); };
   }
 
   /// Puts `body` under the guards that can be tested around the guests from `depth` on, and takes
   /// those out of `guards`.
   void branch(const Nest& nest, std::size_t at, std::size_t depth, Guards& guards, ir::Block& out,
               const std::function<void(ir::Block&)>& body) {
-    const auto blocks = [&](const Tile* guest) {
-      return guest->depth >= std::max(depth, nest.first_guest) && needs_all_threads(guest);
-    };
-    Expr condition;
-    if (!nest.meets && std::ranges::none_of(nest.tile.guests, blocks)) {
-      ir::ExprSet unknown;
-      for (std::size_t loop = 0; loop < nest.loops.size(); ++loop) {
-        const Mark mark = nest.loops[loop]->mark;
-        if (!schedule::is_bound(mark) && (loop >= at || mark != Mark::Serial)) {
-          unknown.insert(nest.loops[loop]->var);
-        }
-      }
-      for (const Loop& loop : nest.later) {
-        if (!schedule::is_bound(loop.mark)) unknown.insert(loop.var);
-      }
-      if (nest.lanes != nullptr) unknown.insert(nest.lanes->var);
-      std::erase_if(guards, [&](const Guard& guard) {
-        if (guard.kind != Guard::Kind::Points && guard.kind != nest.kind) return false;
-        const Expr holds = context_.analyzer.simplify(guard.bound.holds());
-        if (ir::contains(holds, [&](const Expr& node) { return unknown.contains(node); }))
-          return false;
-        condition = condition.defined() ? condition & holds : holds;
-        return true;
-      });
+    bool meets = nest.meets;
+    bool publishes = false;
+    for (const Tile* guest : nest.tile.guests) {
+      if (guest->depth < std::max(depth, nest.first_guest)) continue;
+      meets = meets || needs_all_threads(guest);
+      publishes = publishes || guest->published;
     }
+    ir::ExprSet unknown;
+    for (std::size_t loop = 0; loop < nest.loops.size(); ++loop) {
+      const Mark mark = nest.loops[loop]->mark;
+      if (!schedule::is_bound(mark) && (loop >= at || !schedule::is_sequence(mark))) {
+        unknown.insert(nest.loops[loop]->var);
+      }
+    }
+    for (const Loop& loop : nest.later) {
+      if (!schedule::is_bound(loop.mark)) unknown.insert(loop.var);
+    }
+    if (nest.lanes != nullptr) unknown.insert(nest.lanes->var);
+    Expr condition;
+    std::erase_if(guards, [&](const Guard& guard) {
+      if (publishes || (guard.kind != Guard::Kind::Points && guard.kind != nest.kind)) return false;
+      const Expr holds = context_.analyzer.simplify(guard.bound.holds());
+      const auto is_unknown = [&](const Expr& node) { return unknown.contains(node); };
+      if (ir::contains(holds, is_unknown) || (meets && threads_.divide(holds))) return false;
+      condition = condition.defined() ? condition & holds : holds;
+      return true;
+    });
     if (!condition.defined()) {
       body(out);
       return;
@@ -270,10 +335,10 @@ class Distributor {
     bool is_being_read = is_repeated(&host, depth);
     std::vector<Tensor> unsettled;
     for (const Tile* guest : host.guests) {
-      if (guest->depth != depth) continue;
+      if (guest->depth != depth || guest->ring_slot.defined()) continue;
       const bool shared = guest->space() == ir::Space::Shared;
       if ((shared && is_being_read) || reads_any(*guest, unsettled)) {
-        out.emplace_back(ir::Barrier{});
+        synchronize(context_.kernel, out);
         is_being_read = false;
         unsettled.clear();
       }
@@ -281,7 +346,7 @@ class Distributor {
       if (shared) unsettled.push_back(guest->stage.tensor);
       if (guest->published) publish(*guest, out);
     }
-    if (!unsettled.empty()) out.emplace_back(ir::Barrier{});
+    if (!unsettled.empty()) synchronize(context_.kernel, out);
   }
 
   void publish(const Tile& tile, ir::Block& out) {
@@ -307,6 +372,8 @@ class Distributor {
 
   Context context_;
   Threads threads_;
+  std::optional<Roles> roles_;
+  bool is_producing_ = false;
   /// About the axes of definitions, rather than loops.
   arith::Analyzer facts_;
 };

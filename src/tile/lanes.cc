@@ -43,6 +43,12 @@ Expr Mask::at(int step) const {
   return each.empty() ? step < count : (step < count) & each[step];
 }
 
+Expr Mask::lanes(int lanes, int steps) const {
+  std::vector<Expr> kept;
+  for (int step = 0; step < steps; ++step) kept.insert(kept.end(), lanes / steps, at(step));
+  return join(kept);
+}
+
 Lanes::Lanes(const Loop* loop, arith::Analyzer& analyzer) : analyzer_(analyzer) {
   if (loop == nullptr) return;
   var_ = loop->var;

@@ -27,6 +27,8 @@ struct Mask {
   bool varies() const { return count.defined() || !each.empty(); }
   /// Leaves `predicate` out.
   Expr at(int step) const;
+  /// The same for each lane of a value that has as many for each of `steps` steps.
+  Expr lanes(int lanes, int steps) const;
 };
 
 /// An element of a buffer that a step wants, and what must hold for it to be touched.

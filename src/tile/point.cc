@@ -39,10 +39,11 @@ std::int64_t owned_run(const Tile& tile, const Expr& slot, const Expr& lane,
   if (!slot.defined()) return 1;
   ir::ExprSet fixed;
   ir::visit(slot, [&](const Expr& node) { fixed.insert(node); });
+  fixed.erase(lane);
   for (const Loop& loop : tile.loops) {
     // An update's index may hold loaded values, which change with any loop but the lanes.
-    const bool is_own = tile.stage.is_update() ? ir::same(loop.var, lane) : !divides(loop);
-    if (is_own && loop.extent->op == Op::Const) fixed.erase(loop.var);
+    if (!tile.stage.is_update() && !divides(loop) && loop.extent->op == Op::Const)
+      fixed.erase(loop.var);
   }
   const std::int64_t width = tile.stage.tensor->type.lanes();
   return layout::covered_run(analyzer.simplify(slot), fixed, 1024, analyzer) * (width & -width);
@@ -59,6 +60,7 @@ Point::Point(Context& context, const Tile& tile, const Loop* loop, std::vector<G
       facts_(facts),
       out_(out),
       variables_(tile.values),
+      slot_(tile.slot),
       scalars_(lanes_.count() + 1) {}
 
 std::vector<Bound> Point::bounds(Guard::Kind kind) const {
@@ -67,6 +69,26 @@ std::vector<Bound> Point::bounds(Guard::Kind kind) const {
     if (guard.kind == kind) bounds.push_back(guard.bound);
   }
   return bounds;
+}
+
+void Point::fix(const ir::ExprMap<Expr>& values) {
+  const auto fixed = [&](Expr& expr) {
+    if (expr.defined()) expr = context_.analyzer.simplify(ir::substitute(expr, values));
+  };
+  for (auto& [variable, value] : variables_) fixed(value);
+  for (Guard& guard : guards_) {
+    fixed(guard.bound.value);
+    fixed(guard.bound.limit);
+  }
+  fixed(slot_);
+}
+
+Expr Point::zeroed(const Expr& value, Guard::Kind kind) const {
+  const Mask mask = lanes_.mask(bounds(kind));
+  const Expr zero = ir::make_bits(value->type, 0);
+  const Expr kept =
+      mask.varies() ? where(mask.lanes(value->type.lanes(), lanes_.count()), value, zero) : value;
+  return ir::is_int(mask.predicate, 1) ? kept : where(mask.predicate, kept, zero);
 }
 
 void Point::bind(const Expr& var, const Expr& value) {
@@ -290,7 +312,7 @@ void Point::store_result(const Expr& value) {
   std::ranges::copy(bounds(Guard::Kind::Writers), std::back_inserter(guards));
   const auto element = [&](int step) {
     Element wanted = stage.is_update() ? element_of(stage.tensor, stage.index, step)
-                                       : Element{lanes_.at(tile_.slot, step), {}, {}};
+                                       : Element{lanes_.at(slot_, step), {}, {}};
     wanted.guards = lanes_.at(guards, step);
     return wanted;
   };
@@ -333,6 +355,19 @@ void Point::require(const Expr& condition, const std::string& message) {
     all = all & (~lanes_.at(active, step) | ir::make_lane(holds, step));
   }
   out_.emplace_back(ir::Check{all, message});
+}
+
+void append(ir::Block& out, ir::Block more) { std::ranges::move(more, std::back_inserter(out)); }
+
+void repeat(const Expr& var, bool unroll, ir::Block body, ir::Block& out) {
+  const Expr& extent = var->variable->extent;
+  if (!unroll) {
+    out.emplace_back(ir::For{var, extent, std::move(body)});
+    return;
+  }
+  for (std::int64_t step = 0; step < *ir::as_int(extent); ++step) {
+    append(out, ir::substitute(body, {{var, ir::make_index(step)}}));
+  }
 }
 
 Expr accumulate(Op op, const Expr& total, const Expr& term,

@@ -30,6 +30,10 @@ class Point {
   /// The bounds of the guards of that kind.
   std::vector<Bound> bounds(Guard::Kind kind) const;
 
+  /// Replaces loop variables, before anything else is asked.
+  void fix(const ir::ExprMap<Expr>& values);
+  /// `value` with zeros at the steps outside the guards of that kind.
+  Expr zeroed(const Expr& value, Guard::Kind kind) const;
   /// Gives a variable of the definition a value.
   void bind(const Expr& var, const Expr& value);
   /// Makes `simulate` raise on a stray read in `expr`. It comes before the value is asked for.
@@ -71,12 +75,17 @@ class Point {
   ir::Block& out_;
   /// Of variables, in terms of loops.
   ir::ExprMap<Expr> variables_;
+  Expr slot_;
   ir::ExprMap<Traits> traits_;
   ir::ExprMap<Expr> vectors_;
   /// By step, after `Lanes::kAny`.
   std::vector<ir::ExprMap<Expr>> scalars_;
   ir::ExprSet checked_reductions_;
 };
+
+void append(ir::Block& out, ir::Block more);
+/// Appends `body` for each value of the counter `var`.
+void repeat(const Expr& var, bool unroll, ir::Block body, ir::Block& out);
 
 /// `total` with the term's value taken in: a product is fused into a float sum.
 Expr accumulate(ir::Op op, const Expr& total, const Expr& term,

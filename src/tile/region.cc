@@ -12,6 +12,7 @@
 #include "lanewise/error.h"
 #include "schedule/defaults.h"
 #include "schedule/shape.h"
+#include "tile/matrix.h"
 
 namespace lanewise::tile {
 namespace {
@@ -38,7 +39,8 @@ bool is_inside_site(const Tile& reader, const Tile& tile) {
   }
   const Tile* inner = &reader;
   while (inner != nullptr && inner->host != tile.host) inner = inner->host;
-  return inner != nullptr && inner->depth >= tile.depth;
+  // A tile in a ring is filled steps ahead, before the others at its loop are there.
+  return inner != nullptr && inner->depth >= tile.depth + (inner->ring_slot.defined() ? 1 : 0);
 }
 
 class Placer {
@@ -63,7 +65,8 @@ class Placer {
     const bool divided = std::ranges::any_of(tile_.stage.order, [&](int id) {
       return tile_.stage.loops[id].mark == Mark::Thread && !tile_.stage.loops[id].reduces();
     });
-    if (tile_.stage.space == ir::Space::Shared || (divided && !tile_.stage.space)) {
+    if (tile_.stage.space == ir::Space::Shared ||
+        (!tile_.stage.space && (divided || is_operand(tile_)))) {
       return ir::Space::Shared;
     }
     if (divided)
@@ -179,7 +182,9 @@ class Placer {
 
   Footprint or_whole_axis(const std::optional<Footprint>& found, std::size_t axis) {
     const std::optional<std::int64_t> extent = ir::as_int(tile_.stage.tensor->shape[axis]);
-    if (found && found->size() < std::min(2 * extent.value_or(kLargestRegion), kLargestRegion)) {
+    // An instruction reads all of its tile, however small the tensor.
+    const std::int64_t most = extent && !is_operand(tile_) ? 2 * *extent : kLargestRegion;
+    if (found && found->size() < std::min(most, kLargestRegion)) {
       return *found;
     }
     if (!extent) {
@@ -189,7 +194,7 @@ class Placer {
                          axis));
     }
     tile_.covers_reads = false;
-    return layout::dense(ir::make_index(0), *extent);
+    return layout::dense(ir::make_index(0), std::min(*extent, kLargestRegion));
   }
 
   /// Rows of whole words can be copied and read a word at a time.
@@ -239,13 +244,19 @@ void place(Tile& tile, const std::vector<const Tile*>& readers, bool is_needed_o
     space = placer.choose_space();
     placer.find_region(space);
   }
-  const DType type = tile.stage.tensor->type;
-  std::int64_t size = type.lanes();
-  for (const Footprint& footprint : tile.region) {
-    size = std::min(size * footprint.size(), kLargestRegion << 6);
+  std::int64_t copies = 1;
+  if (space == ir::Space::Shared) {
+    if (is_operand(tile)) arrange_operand(tile);
+    const Loop* loop = tile.depth > 0 ? &tile.host->loops[tile.depth - 1] : nullptr;
+    if (loop != nullptr && loop->mark == Mark::Pipeline) {
+      tile.ring_slot = loop->slot;
+      copies = loop->dimension;
+    }
   }
-  tile.buffer = std::make_shared<const ir::BufferNode>(
-      ir::BufferNode{tile.stage.name(), space, type.element(), size, tile.stage.tensor});
+  const DType type = tile.stage.tensor->type;
+  tile.buffer = std::make_shared<const ir::BufferNode>(ir::BufferNode{
+      tile.stage.name(), space, type.element(), copies * tile.slot_size() * type.lanes(),
+      tile.stage.tensor, false, {}, tile.swizzle_bytes});
 }
 
 }  // namespace lanewise::tile

@@ -53,12 +53,8 @@ Expr add_side_by_side(const schedule::Reducer& reducer, const Expr& sum, const M
                       Point& point) {
   const Expr next = accumulate(reducer.op, sum, reducer.term,
                                [&](const Expr& expr) { return point.value(expr); });
-  if (!mask.varies()) return next;
-  std::vector<Expr> kept;
-  for (int step = 0; step < point.lanes().count(); ++step) {
-    kept.insert(kept.end(), reducer.total->type.lanes(), mask.at(step));
-  }
-  return where(join(kept), next, sum);
+  return mask.varies() ? where(mask.lanes(sum->type.lanes(), point.lanes().count()), next, sum)
+                       : next;
 }
 
 }  // namespace

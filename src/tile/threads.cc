@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/rewrite.h"
+
 namespace lanewise::tile {
 namespace {
 
@@ -18,7 +20,9 @@ const Loop* loop_on(const Tile& tile, int dimension) {
 }  // namespace
 
 Threads::Threads(const TileKernel& kernel)
-    : kernel_(kernel), thread_(ir::make_counter("thread", ir::make_index(kernel.thread_count()))) {}
+    : kernel_(kernel),
+      thread_(ir::make_counter(
+          "thread", ir::make_index(kernel.thread_count() + (kernel.has_roles ? kProducers : 0)))) {}
 
 std::int64_t Threads::stride(int dimension) const {
   std::int64_t threads = 1;
@@ -27,8 +31,14 @@ std::int64_t Threads::stride(int dimension) const {
 }
 
 Expr Threads::position(int dimension) const {
-  if (dimension == kAllThreads) return thread_;
+  if (dimension == kAllThreads) return kernel_.has_roles ? thread_ % kProducers : thread_;
   return floordiv(thread_, stride(dimension)) % kernel_.threads[dimension];
+}
+
+bool Threads::divide(const Expr& expr) const {
+  return ir::uses(expr, thread_) ||
+         std::ranges::any_of(kernel_.thread_axes,
+                             [&](const ThreadAxis& axis) { return ir::uses(expr, axis.var); });
 }
 
 ir::Block Threads::name_axes() const {
@@ -41,7 +51,10 @@ ir::Block Threads::name_axes() const {
 
 std::vector<Guard> Threads::idle_guards(const Tile& tile) const {
   if (const Loop* all = loop_on(tile, kAllThreads)) {
-    return {{Guard::Kind::Points, {thread_, all->extent}}};
+    return {{Guard::Kind::Points, {position(kAllThreads), all->extent}}};
+  }
+  if (kernel_.has_roles && tile.host != nullptr) {
+    return {{Guard::Kind::Points, {position(kAllThreads), ir::make_index(1)}}};
   }
   std::vector<Guard> guards;
   const bool is_private = tile.space() == ir::Space::Local;

@@ -16,6 +16,8 @@ class Threads {
   explicit Threads(const TileKernel& kernel);
 
   const Expr& thread() const { return thread_; }
+  /// Whether the value may differ among the threads of a block.
+  bool divide(const Expr& expr) const;
   /// Gives the variables of the bound loops their values.
   ir::Block name_axes() const;
   /// What keeps threads from repeating one another's work on this tile.

@@ -28,6 +28,11 @@ void print(const Tile& tile, std::size_t indent, std::string& text) {
   text += fmt::format("{:{}}{} {}: {}", "", indent, kSpaces[static_cast<int>(tile.space())],
                       tile.stage.name(), tile.stage.tensor->type.name());
   if (tile.host != nullptr) text += fmt::format("[{}]", fmt::join(region, ", "));
+  if (tile.swizzle_bytes != 0) text += fmt::format(", swizzled by {} bytes", tile.swizzle_bytes);
+  if (tile.fetch) {
+    text += fmt::format(", fetched from {}\n", tile.fetch->tensor->name);
+    return;
+  }
   text += tile.published ? ", also global\n" : "\n";
   for (std::size_t depth = 0; depth <= tile.loops.size(); ++depth) {
     indent += 2;
@@ -47,12 +52,41 @@ void print(const Tile& tile, std::size_t indent, std::string& text) {
 
 }  // namespace
 
-Expr Tile::slot_of(const std::vector<Expr>& index) const {
-  Expr position = ir::make_index(0);
-  for (std::size_t axis = 0; axis < region.size(); ++axis) {
-    position = position * region[axis].size() + region[axis].slot_of(index[axis]);
+std::int64_t Tile::lines() const {
+  // Saturates, so that a region that is far too large is still refused as such.
+  std::int64_t count = 1;
+  for (std::size_t axis = 0; axis + 1 < region.size(); ++axis) {
+    count = std::min(count * region[axis].size(), std::int64_t{1} << 24);
   }
-  return position;
+  return count;
+}
+
+std::int64_t Tile::pitch() const {
+  return region.empty() ? 1 : panel != 0 ? panel : region.back().size() + padding;
+}
+
+std::int64_t Tile::slot_size() const {
+  return lines() * (panel != 0 ? region.back().size() : pitch());
+}
+
+Expr Tile::element_at(const std::vector<Expr>& slots) const {
+  Expr element = ir::make_index(0);
+  for (std::size_t axis = 0; axis + 1 < region.size(); ++axis) {
+    element = element * region[axis].size() + slots[axis];
+  }
+  if (!region.empty()) {
+    const Expr& last = slots.back();
+    element = element * pitch() +
+              (panel == 0 ? last : last % panel + floordiv(last, panel) * (lines() * panel));
+  }
+  return ring_slot.defined() ? element + ring_slot * slot_size() : element;
+}
+
+Expr Tile::slot_of(const std::vector<Expr>& index) const {
+  std::vector<Expr> slots = index;
+  for (std::size_t axis = 0; axis < region.size(); ++axis)
+    slots[axis] = region[axis].slot_of(index[axis]);
+  return element_at(slots);
 }
 
 const Tile* TileKernel::find(const Tensor& tensor) const {

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <list>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -30,6 +31,8 @@ struct Loop {
   Mark mark;
   int dimension;
   bool reduces;
+  /// For a pipeline: the slot of the present step.
+  Expr slot = {};
 };
 
 /// Where a stage's loops run past what it has to do.
@@ -48,6 +51,29 @@ struct Guard {
   schedule::AxisSet axes = 0;
 };
 
+/// How a stage uses a matrix unit.
+struct Matrix {
+  target::Unit unit;
+  ir::MatrixShape shape;
+  /// Parts of the definition: a and b in the instruction's types, and the other factors.
+  std::array<Expr, 2> operands;
+  std::vector<Expr> scales;
+  /// Whether instructions sum into partial totals, which are then scaled and added.
+  bool promotes;
+  /// Of the loops over the rows, the columns and the depth.
+  std::array<Expr, 3> vars;
+  std::array<int, 3> extents;
+
+  bool is_opaque() const { return shape.total.fragment.elements.empty(); }
+};
+
+/// A box of a global tensor.
+struct Fetch {
+  Tensor tensor;
+  std::vector<Expr> origin;
+  std::vector<int> box;
+};
+
 struct Tile {
   schedule::Stage stage;
   /// Global for the kernel's root, and for no other.
@@ -59,7 +85,21 @@ struct Tile {
   /// The global buffer that gets this tile's one element as well, if others need it.
   ir::Buffer published;
 
-  /// Those that become lanes come last.
+  // Slots are kept row by row, a row being the last axis. These change that.
+  /// Unused slots after each row.
+  std::int64_t padding = 0;
+  /// If not 0, the buffer holds this many slots of every row, then the next as many, and so on.
+  std::int64_t panel = 0;
+  int swizzle_bytes = 0;
+  /// If defined, the buffer holds the region several times, and this says which is meant.
+  Expr ring_slot;
+  /// Whether slots past the tensor get zeros.
+  bool is_zeroed = false;
+  /// Set if one instruction fills it.
+  std::optional<Fetch> fetch;
+  std::optional<Matrix> matrix;
+
+  /// Those that become lanes, or go to a matrix unit, come last.
   std::vector<Loop> loops;
   /// The loops from here on lie inside the accumulator's lifetime.
   std::size_t first_reduce = 0;
@@ -76,6 +116,12 @@ struct Tile {
   std::vector<const Tile*> guests;
 
   ir::Space space() const { return buffer->space; }
+  /// The number of rows, the elements from one to the next, and the elements of the whole region.
+  std::int64_t lines() const;
+  std::int64_t pitch() const;
+  std::int64_t slot_size() const;
+  /// The element of `buffer` at those slots of the region's axes.
+  Expr element_at(const std::vector<Expr>& slots) const;
   /// The element of `buffer` that holds that index of the tensor.
   Expr slot_of(const std::vector<Expr>& index) const;
 };
@@ -87,11 +133,17 @@ struct ThreadAxis {
   std::int64_t extent;
 };
 
+/// The threads that fill a ring, in a kernel that has roles.
+inline constexpr int kProducers = 128;
+
 struct TileKernel {
   /// The root comes first.
   std::list<Tile> tiles;
   std::array<std::int64_t, 3> threads = {1, 1, 1};
   std::vector<ThreadAxis> thread_axes;
+  /// Whether `kProducers` more threads, after the others, do nothing but fill the root's ring.
+  bool has_roles = false;
+  bool has_async_copies = false;
   std::vector<std::string> notes;
 
   std::int64_t thread_count() const { return threads[0] * threads[1] * threads[2]; }

@@ -1,0 +1,38 @@
+// Arithmetic on the layouts of matrices that threads hold in registers; see ir::Fragment.
+#pragma once
+
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "ir/instruction.h"
+
+namespace lanewise::layout {
+
+using Digits = std::vector<ir::Digit>;
+
+/// The numbers that the digits can hold: all of them, or those on one axis.
+int count(const Digits& digits, std::optional<int> axis = std::nullopt);
+/// Where on that axis `number` lies.
+int position(const Digits& digits, int axis, int number);
+Expr position(const Digits& digits, int axis, const Expr& number);
+/// The number that its digits on that axis make alone.
+int rank(const Digits& digits, int axis, int number);
+Expr rank(const Digits& digits, int axis, const Expr& number);
+
+/// The neighbouring columns that one thread holds.
+int run_of(const ir::Fragment& fragment);
+
+/// A bit of the threads' numbers that changes places with a bit of the elements' numbers.
+struct Trade {
+  int mask;
+  int weight;
+};
+/// Makes runs twice as long by one trade, if there is one.
+std::optional<Trade> double_run(ir::Fragment& fragment);
+
+/// Renumbers elements so that each run's come together, then the rows, then the other columns.
+/// Returns their digits, and digits on axis 0 that give the old numbers.
+std::pair<Digits, Digits> by_runs(const Digits& elements, int run);
+
+}  // namespace lanewise::layout

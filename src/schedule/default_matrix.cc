@@ -1,0 +1,304 @@
+// The default for contractions that a matrix unit can take. Both operands, whatever computes them,
+// go through a ring of shared tiles, and the rest of the stage is the epilogue.
+#include <algorithm>
+#include <numeric>
+
+#include "ir/rewrite.h"
+#include "schedule/defaults.h"
+#include "schedule/loops.h"
+#include "schedule/products.h"
+#include "schedule/stages.h"
+
+namespace lanewise::schedule {
+namespace {
+
+using target::Unit;
+
+constexpr std::int64_t kLargestStage = 512;
+/// Blocks that run together take this many columns of tiles, so that they share operands in L2.
+constexpr std::int64_t kPatchColumns = 8;
+/// The fewest steps of the ring for which a part of a split sum is worth a block.
+constexpr std::int64_t kFewestSteps = 8;
+/// A side of several axes is fused unless its longest is at least this long.
+constexpr std::int64_t kLongSide = 1024;
+
+std::int64_t blocks_of(std::int64_t extent, std::int64_t tile) {
+  return (extent + tile - 1) / tile;
+}
+
+/// The largest divisor of `number` up to `most`.
+std::int64_t divisor_of(std::int64_t number, std::int64_t most) {
+  std::int64_t divisor = std::max<std::int64_t>(std::min(number, most), 1);
+  while (number % divisor != 0) --divisor;
+  return divisor;
+}
+
+/// How one side of the result is divided.
+struct Side {
+  std::vector<Expr> axes;
+  /// The groups of threads in a block, and what each takes.
+  std::int64_t groups = 1;
+  std::int64_t each = 0;
+
+  std::int64_t tile() const { return groups * each; }
+  std::int64_t blocks() const { return blocks_of(estimate(axes), tile()); }
+};
+
+struct Plan {
+  Unit unit;
+  ir::MatrixShape shape;
+  Operands operands;
+  Expr depth_axis;
+  std::int64_t depth;
+  Side rows = {};
+  Side columns = {};
+  /// The results that lie on neither side.
+  std::int64_t batch = 1;
+
+  std::int64_t tiles() const { return batch * rows.blocks() * columns.blocks(); }
+};
+
+/// A factor that no reduction axis changes multiplies the total instead.
+void move_scales_out(Stage& stage) {
+  Reducer& reducer = *stage.reducer;
+  Expr term;
+  Expr total = reducer.total;
+  for (const Expr& factor : factors_of(reducer.term)) {
+    const auto is_used = [&](const Expr& axis) { return ir::uses(factor, axis); };
+    if (std::ranges::none_of(reducer.axes, is_used)) {
+      total = total * factor;
+    } else {
+      term = term.defined() ? term * factor : factor;
+    }
+  }
+  reducer.term = term;
+  stage.body = ir::substitute(stage.body, {{reducer.total, total}});
+}
+
+std::optional<Operands> operands_in_steps(const Stage& stage, const Contraction& axes,
+                                          std::int64_t depth) {
+  arith::Analyzer analyzer;
+  const Expr steps = analyzer.simplify(ceil_div(extent_of(axes.depth), depth));
+  const Expr within = ir::make_counter("within", ir::make_index(depth));
+  const auto values = bind_axes(
+      {axes.depth}, {start_of(axes.depth) + ir::make_counter("step", steps) * depth + within});
+  return find_operands(*stage.reducer, [&](const Expr& factor, int direction) {
+    if (direction < 2) return ir::uses(factor, direction == 0 ? axes.row : axes.column);
+    return ir::uses(analyzer.simplify(ir::substitute(with_positions(factor, analyzer), values)),
+                    within);
+  });
+}
+
+/// The unit's instruction, and the deepest step over which the term is a plain product.
+std::optional<Plan> plan_on(Unit unit, const Stage& stage, const Contraction& axes,
+                            const runtime::Capabilities& target) {
+  const int row_bits = unit == Unit::Wgmma ? 1024 : 512;
+  for (std::int64_t depth = std::min<std::int64_t>(128, round_up(estimate({axes.depth})));
+       depth >= 16; depth /= 2) {
+    const std::optional<Operands> operands = operands_in_steps(stage, axes, depth);
+    if (!operands) continue;
+    const auto shape = find_shape(unit,
+                                  {operands->a->type, operands->b->type, stage.reducer->total->type,
+                                   64, 64, static_cast<int>(depth)},
+                                  target);
+    if (!shape || depth * shape->a.type.bits() > row_bits) continue;
+    const auto changes = [&](const Expr& scale) {
+      return std::ranges::any_of(stage.reducer->axes,
+                                 [&](const Expr& k) { return ir::uses(scale, k); });
+    };
+    if (unit == Unit::CoopMat && std::ranges::any_of(operands->scales, changes)) continue;
+    return Plan{unit, *shape, *operands, axes.depth, depth};
+  }
+  return std::nullopt;
+}
+
+std::vector<Expr> side_of(const Stage& stage, const Expr& main, const Expr& own,
+                          const Expr& other) {
+  std::vector<Expr> axes = long_axes(stage);
+  std::erase_if(axes, [&](const Expr& axis) {
+    return !ir::same(axis, main) && (!ir::uses(own, axis) || ir::uses(other, axis));
+  });
+  const std::int64_t length = estimate({main});
+  const bool fuses = is_constant(axes) && length < kLongSide && length % 128 != 0 &&
+                     estimate(axes) < std::int64_t{1} << 30;
+  return fuses ? axes : std::vector{main};
+}
+
+/// As large as the unit's registers allow, and no larger than the side.
+void size_side(Side& side, std::int64_t least, std::int64_t each, std::int64_t groups) {
+  const std::int64_t length = std::max(round_up(estimate(side.axes)), least);
+  side.each = std::min(each, length);
+  side.groups = std::min(groups, length / side.each);
+}
+
+void size_tiles(Plan& plan, const runtime::Capabilities& target) {
+  const ir::MatrixShape& shape = plan.shape;
+  if (plan.unit != Unit::Wgmma) {
+    const bool is_mma = plan.unit == Unit::Mma;
+    size_side(plan.rows, shape.rows, 4 * shape.rows, 2);
+    size_side(plan.columns, std::max(shape.columns, 16), 4 * shape.columns, is_mma ? 4 : 2);
+    return;
+  }
+  size_side(plan.rows, shape.rows, shape.rows, 2);
+  size_side(plan.columns, 64, 256, 1);
+  // A narrower tile moves more bytes for each product, so it pays only by filling more processors.
+  const auto time = [&] {
+    return blocks_of(plan.tiles(), target.limits.processors) * (plan.columns.each + 32);
+  };
+  if (plan.columns.each == 256 && is_constant(plan.rows.axes)) {
+    const std::int64_t wide = time();
+    plan.columns.each = 128;
+    if (time() >= wide) plan.columns.each = 256;
+  }
+}
+
+std::optional<Plan> make_plan(const Stage& stage, const Contraction& axes,
+                              const runtime::Capabilities& target) {
+  for (const target::UnitInfo& info : target::kUnits) {
+    std::optional<Plan> plan = plan_on(info.unit, stage, axes, target);
+    if (!plan) continue;
+    plan->rows.axes = side_of(stage, axes.row, plan->operands.a, plan->operands.b);
+    plan->columns.axes = side_of(stage, axes.column, plan->operands.b, plan->operands.a);
+    plan->batch = std::max<std::int64_t>(
+        estimate(stage.axes) / estimate(plan->rows.axes) / estimate(plan->columns.axes), 1);
+    size_tiles(*plan, target);
+    return plan;
+  }
+  return std::nullopt;
+}
+
+/// 0 if not even one pair of tiles fits beside what else the kernel needs.
+std::int64_t ring_slots(const Plan& plan, const runtime::Capabilities& target) {
+  const std::int64_t groups = plan.rows.groups * plan.columns.groups;
+  if (groups * plan.shape.threads > target.limits.threads) return 0;
+  std::int64_t bytes =
+      (plan.rows.tile() + plan.columns.tile()) * plan.depth * plan.shape.a.type.bits() / 8;
+  std::int64_t room = target.limits.shared_bytes - 1024;
+  if (plan.unit == Unit::CoopMat) {
+    bytes +=
+        16 * (std::max(plan.rows.tile(), plan.depth) + std::max(plan.columns.tile(), plan.depth));
+    room -= groups * plan.shape.rows * plan.shape.columns * 4;
+  }
+  const std::int64_t most = plan.unit == Unit::Wgmma                  ? 8
+                            : target.has(runtime::Feature::AsyncCopy) ? 3
+                                                                      : 2;
+  return std::clamp<std::int64_t>(room / bytes, 0, most);
+}
+
+/// Into how many equal parts to cut the sum, so that a small result still fills the device.
+std::int64_t parts_of(const Plan& plan, const Stage& stage, const runtime::Capabilities& target) {
+  const std::int64_t length = estimate({plan.depth_axis});
+  if (!is_constant(all_axes(stage)) || stage.reducer->axes.size() > 1 || length % plan.depth != 0 ||
+      stage.axes.size() + 2 >= ir::kMaxRank) {
+    return 1;
+  }
+  const std::int64_t steps = length / plan.depth;
+  return divisor_of(steps, std::min(target.limits.processors / plan.tiles(), steps / kFewestSteps));
+}
+
+struct SideLoops {
+  int block;
+  int group;
+  int own;
+};
+
+SideLoops split_side(Stage& stage, const Side& side, int direction) {
+  std::vector<int> order = loops_of(stage, side.axes);
+  const std::vector<int> fused = order;
+  std::ranges::copy_if(stage.order, std::back_inserter(order),
+                       [&](int loop) { return std::ranges::count(fused, loop) == 0; });
+  reorder(stage, order);
+  SideLoops loops = {fuse(stage, fused), 0, 0};
+  int tile = 0;
+  std::tie(loops.block, tile) = split(stage, loops.block, side.tile());
+  loops.own = peel(stage, tile, side.each, Mark::Matrix, direction);
+  mark(stage, loops.group = tile, Mark::Thread, 2 - direction);
+  return loops;
+}
+
+void apply(State& state, Stage& stage, const Plan& plan, const runtime::Capabilities& target) {
+  std::vector<int> tiles;
+  std::vector<int> steps;
+  for (const Expr& axis : all_axes(stage)) {
+    const auto is_on = [&](const Side& side) {
+      return std::ranges::count(side.axes, axis.get(), &Expr::get) > 0;
+    };
+    if (is_on(plan.rows) || is_on(plan.columns) || ir::same(axis, plan.depth_axis)) continue;
+    const int loop = loop_of(stage, axis);
+    (stage.loops[loop].reduces() ? steps : tiles).push_back(loop);
+  }
+  const SideLoops rows = split_side(stage, plan.rows, 0);
+  const SideLoops columns = split_side(stage, plan.columns, 1);
+  int step = loop_of(stage, plan.depth_axis);
+  const int depth = peel(stage, step, plan.depth, Mark::Matrix, 2);
+  steps.push_back(step);
+  const std::int64_t width =
+      is_constant(plan.columns.axes) ? divisor_of(plan.columns.blocks(), kPatchColumns) : 1;
+  const auto [patch, in_patch] = split(stage, columns.block, width);
+  tiles.insert(tiles.end(), {patch, rows.block, in_patch});
+
+  std::vector<int> order = tiles;
+  order.insert(order.end(), {rows.group, columns.group});
+  order.insert(order.end(), steps.begin(), steps.end());
+  order.insert(order.end(), {rows.own, columns.own, depth});
+  reorder(stage, order);
+  int blocks = fuse(stage, tiles);
+  if (plan.unit == Unit::Wgmma &&
+      (!is_constant(stage.axes) || plan.tiles() > target.limits.processors)) {
+    // Blocks stay on their processors, so the ring fills for the next tile during an epilogue.
+    const auto [round, block] = split(stage, blocks, target.limits.processors);
+    reorder(stage, {block, round});
+    blocks = block;
+  }
+  mark(stage, blocks, Mark::Block);
+  const int ring = fuse(stage, steps);
+  if (const std::int64_t slots = ring_slots(plan, target); slots > 1) {
+    mark(stage, ring, Mark::Pipeline, static_cast<int>(slots));
+  }
+  stage.unit = plan.unit;
+
+  Reducer& reducer = *stage.reducer;
+  const auto staged = [&](const Expr& operand, const Side& side, DType type) {
+    const std::vector<Expr> reads = reads_in(operand);
+    const bool may_turn =
+        plan.unit == Unit::CoopMat || (plan.unit == Unit::Wgmma && type.bits() == 16);
+    const bool is_turned =
+        may_turn && !reads.empty() && steps_through(reads.back(), side.axes.back());
+    return stage_operand(state, stage, ring, operand.astype(type), side.axes, plan.depth_axis,
+                         !is_turned, reducer.needed)
+        .astype(reducer.total->type);
+  };
+  const Expr a = staged(plan.operands.a, plan.rows, plan.shape.a.type);
+  reducer.term = a * staged(plan.operands.b, plan.columns, plan.shape.b.type);
+  for (const Expr& scale : plan.operands.scales) reducer.term = reducer.term * scale;
+  move_scales_out(stage);
+}
+
+}  // namespace
+
+bool schedule_matrix(State& state, Stage& stage, const Contraction& axes,
+                     const runtime::Capabilities& target) {
+  if (!stage.reducer->within.empty() || size_of(stage) > kLargestStage ||
+      all_axes(stage).size() > ir::kMaxRank || stage.tensor->type.is_vector() ||
+      has_plain_reduction(stage)) {
+    return false;
+  }
+  const std::optional<Plan> plan = make_plan(stage, axes, target);
+  if (!plan || ring_slots(*plan, target) == 0) return false;
+  const std::int64_t parts = parts_of(*plan, stage, target);
+  if (parts == 1) {
+    apply(state, stage, *plan, target);
+    return true;
+  }
+  Stage& partial = rfactor(state, stage, split(stage, stage.reduce_loops[0], parts, true).first);
+  const Contraction part = {axes.row, axes.column, partial.reducer->axes[0]};
+  Plan each = *plan;
+  each.operands = *operands_in_steps(partial, part, plan->depth);
+  each.depth_axis = part.depth;
+  each.batch *= parts;
+  apply(state, partial, each, target);
+  schedule_stream(stage, target);
+  return true;
+}
+
+}  // namespace lanewise::schedule

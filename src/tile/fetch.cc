@@ -1,0 +1,95 @@
+#include "tile/fetch.h"
+
+#include <algorithm>
+
+#include "ir/rewrite.h"
+#include "target/transfers.h"
+
+namespace lanewise::tile {
+namespace {
+
+// The limits of a tensor map.
+constexpr std::size_t kMostAxes = 5;
+constexpr std::int64_t kLongestBox = 256;
+constexpr int kAlignedBytes = 16;
+constexpr int kTileAlignment = 128;
+
+}  // namespace
+
+std::optional<Fetch> find_fetch(const Tile& tile, const TileKernel& kernel,
+                                const Bindings& bindings, arith::Analyzer& analyzer) {
+  const schedule::Stage& stage = tile.stage;
+  const Expr& read = stage.body;
+  if (read->op != ir::Op::Read || kernel.find(read->tensor) != nullptr || tile.region.empty() ||
+      read->operands.empty() || read->operands.size() > kMostAxes || read->type.is_vector() ||
+      read->type.is_bool() || read->type.bits() < 8 || tile.padding != 0 ||
+      schedule::reads_in(read).size() > 1 ||
+      !schedule::unproved_bounds(read->operands, read->tensor->shape, analyzer).empty()) {
+    return std::nullopt;
+  }
+  std::vector<Expr> steps;
+  std::vector<Expr> positions;
+  ir::ExprMap<Expr> at_origin;
+  for (const layout::Footprint& footprint : tile.region) {
+    if (footprint.size() != footprint.run()) return std::nullopt;
+    steps.push_back(ir::make_counter("step", ir::make_index(footprint.size())));
+    positions.push_back(footprint.base + steps.back());
+    at_origin.emplace(steps.back(), ir::make_index(0));
+  }
+  ir::ExprMap<Expr> values = schedule::bind_axes(stage.axes, positions);
+  values.insert(bindings.symbols().begin(), bindings.symbols().end());
+  const std::vector<Expr> own_shape = bindings.shape_of(stage.tensor);
+  const std::vector<Expr> shape = bindings.shape_of(read->tensor);
+
+  // Each long axis of the tile must be one axis of the tensor, in order.
+  Fetch fetch = {read->tensor, {}, {}};
+  std::size_t next = 0;
+  const auto skip_short = [&] {
+    while (next < steps.size() && tile.region[next].size() == 1) ++next;
+  };
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const Expr index = ir::substitute(read->operands[axis], values);
+    const Expr& origin =
+        fetch.origin.emplace_back(analyzer.simplify(ir::substitute(index, at_origin)));
+    const Expr offset = analyzer.simplify(index - origin);
+    fetch.box.push_back(1);
+    if (ir::is_int(offset, 0)) continue;
+    skip_short();
+    if (next == steps.size() || !ir::same(offset, steps[next])) return std::nullopt;
+    const Expr overhang = positions[next] - own_shape[next];
+    const bool ends_alike = analyzer.proves(overhang < 0) ||
+                            ir::is_int(analyzer.simplify(index - shape[axis] - overhang), 0);
+    if (tile.is_zeroed && !ends_alike) return std::nullopt;
+    fetch.box.back() = static_cast<int>(tile.region[next++].size());
+  }
+  skip_short();
+  if (next < steps.size() || fetch.box.back() != tile.region.back().size()) return std::nullopt;
+  fetch.box.back() = static_cast<int>(tile.pitch());
+
+  const int bytes = read->type.bits() / 8;
+  const auto is_aligned = [&](const Expr& elements, int alignment) {
+    return analyzer.alignment(analyzer.simplify(elements * bytes), alignment) == alignment;
+  };
+  const bool fits = std::ranges::max(fetch.box) <= kLongestBox &&
+                    is_aligned(shape.back(), kAlignedBytes) &&
+                    is_aligned(fetch.origin.back(), kAlignedBytes) &&
+                    is_aligned(ir::make_index(tile.pitch()), kAlignedBytes) &&
+                    is_aligned(ir::make_index(tile.pitch() * tile.lines()), kTileAlignment);
+  return fits ? std::optional(fetch) : std::nullopt;
+}
+
+void issue_fetches(const Tile& tile, const ir::Place& signal, Bindings& bindings, ir::Block& out) {
+  const Fetch& fetch = *tile.fetch;
+  const ir::Place tensor = {bindings.buffer_of(fetch.tensor), ir::make_index(0), kAlignedBytes};
+  const std::int64_t each = kAlignedBytes * 8 / tile.buffer->type.bits();
+  for (std::int64_t first = 0; first < tile.region.back().size(); first += tile.pitch()) {
+    std::vector<Expr> origin = fetch.origin;
+    origin.back() = origin.back() + first;
+    for (Expr& coordinate : origin) coordinate = coordinate.astype(ir::int32());
+    const Expr start = tile.ring_slot * (tile.slot_size() / each) + first * tile.lines() / each;
+    out.emplace_back(ir::Issue{
+        target::fetch(fetch.box), {{tile.buffer, start, kAlignedBytes}, tensor, signal}, origin});
+  }
+}
+
+}  // namespace lanewise::tile

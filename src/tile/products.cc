@@ -1,0 +1,360 @@
+// The tile of a group of threads is divided by the instruction's shape, which gives the
+// instructions to issue. Where terms have scales, or the unit would truncate a long sum, each
+// instruction's part goes through a partial total first:
+//
+//   partial = a[0] * b[0]; partial += a[1] * b[1]; ...
+//   total += scale * partial
+#include "tile/products.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <unordered_map>
+
+#include "ir/rewrite.h"
+#include "layout/fragment.h"
+#include "tile/matrix.h"
+
+namespace lanewise::tile {
+namespace {
+
+/// The longest run of terms that a truncating unit may sum.
+constexpr int kLongestRun = 128;
+/// With this much for each, the four threads of a row fill a sector of memory.
+constexpr int kStoredBits = 64;
+
+ir::Buffer make_buffer(std::string name, ir::Space space, DType type, std::int64_t size) {
+  return std::make_shared<const ir::BufferNode>(
+      ir::BufferNode{std::move(name), space, type, size, {}});
+}
+
+ir::Address element(const ir::Buffer& buffer, const Operand& index) {
+  return {buffer, ir::make_index(0) + index, {}, {}};
+}
+
+ir::Place registers(const ir::Buffer& buffer, int first) {
+  return {buffer, ir::make_index(first), 4};
+}
+
+Expr load(const ir::Buffer& buffer, const Operand& index, ir::Block& out) {
+  Expr value = ir::make_value(buffer->type, buffer->name + "_value");
+  out.emplace_back(ir::Load{value, element(buffer, index)});
+  return value;
+}
+
+void store(const ir::Buffer& buffer, const Operand& index, const Expr& value, ir::Block& out) {
+  out.emplace_back(ir::Store{element(buffer, index), value, kOwnsAll, {}});
+}
+
+void store_zeros(const ir::Buffer& buffer, ir::Block& out) {
+  for (int at = 0; at < buffer->size; ++at) store(buffer, at, ir::make_bits(buffer->type, 0), out);
+}
+
+/// Threads whose numbers differ in the bit `mask` trade the halves of their totals that the bit
+/// `weight` tells apart.
+void trade(const ir::Buffer& total, const layout::Trade& trade, const Expr& member,
+           ir::Block& out) {
+  const Expr is_upper = floordiv(member, trade.mask) % 2 == 1;
+  for (int lower = 0; lower < total->size; ++lower) {
+    if (lower / trade.weight % 2 == 1) continue;
+    const Expr first = load(total, lower, out);
+    const Expr second = load(total, lower + trade.weight, out);
+    const Expr other = ir::make_value(total->type, "other");
+    out.emplace_back(
+        ir::Shuffle{other, where(is_upper, first, second), trade.mask, 2 * trade.mask});
+    store(total, lower, where(is_upper, other, first), out);
+    store(total, lower + trade.weight, where(is_upper, second, other), out);
+  }
+}
+
+}  // namespace
+
+Products::Products(Context& context, const Expr& thread)
+    : context_(context),
+      tile_(context.kernel.tiles.front()),
+      matrix_(*tile_.matrix),
+      member_(thread % matrix_.shape.threads),
+      group_(floordiv(thread, matrix_.shape.threads)),
+      each_(matrix_.shape.rows * matrix_.shape.columns / matrix_.shape.threads),
+      total_(make_buffer(tile_.stage.name() + ".total", ir::Space::Local, matrix_.shape.total.type,
+                         each_ * parts(0) * parts(1))),
+      held_(matrix_.shape.total.fragment) {
+  const ir::MatrixShape& shape = matrix_.shape;
+  if (matrix_.is_opaque()) {
+    held_ = {{{shape.columns / each_, 1, each_}, {shape.rows, 0, 1}}, {{each_, 1, 1}}};
+  }
+  held_.elements.push_back({parts(1), 1, shape.columns});
+  held_.elements.push_back({parts(0), 0, shape.rows});
+}
+
+int Products::parts(int direction) const {
+  const ir::MatrixShape& shape = matrix_.shape;
+  return matrix_.extents.at(direction) /
+         std::array{shape.rows, shape.columns, shape.depth}.at(direction);
+}
+
+void Products::clear(ir::Block& out) const {
+  if (!matrix_.is_opaque()) {
+    store_zeros(total_, out);
+    return;
+  }
+  for (int first = 0; first < total_->size; first += each_) {
+    out.emplace_back(ir::Issue{target::clear_total(matrix_.shape), {registers(total_, first)}});
+  }
+}
+
+Point Products::point_at(const std::array<Expr, 3>& position, const Loop* lanes,
+                         const std::vector<Guard>& guards, ir::Block& out) {
+  Point point(context_, tile_, lanes, guards, *facts_, out);
+  ir::ExprMap<Expr> values;
+  for (std::size_t at = 0; at < position.size(); ++at)
+    values.emplace(matrix_.vars.at(at), position.at(at));
+  point.fix(values);
+  return point;
+}
+
+// The order of a sum's terms is free, as long as both operands agree on it. So a thread takes its
+// share of several instructions' depth as neighbouring elements, which one access loads.
+Products::Registers Products::load_operand(int side, const std::vector<Guard>& guards,
+                                           ir::Block& out) {
+  const ir::MatrixShape& shape = matrix_.shape;
+  const ir::MatrixOperand& operand = side == 0 ? shape.a : shape.b;
+  const ir::Fragment& fragment = operand.fragment;
+  const int share = layout::count(fragment.elements, 1);
+  const int steps = std::gcd(parts(2), 128 / (share * operand.type.bits()));
+  const Expr count = ir::make_index(share * steps);
+  const Loop lanes = {"lane", ir::make_counter("lane", count), count, 0, Mark::Vector, 0, true};
+  std::vector<Guard> masked = guards;
+  std::erase_if(masked, [&](const Guard& guard) {
+    return guard.kind == Guard::Kind::Terms &&
+           is_zero_outside(context_.kernel, side, guard, context_.bindings, context_.analyzer);
+  });
+
+  Registers result(parts(side));
+  for (int part = 0; part < parts(side); ++part) {
+    for (int step = 0; step < parts(2); step += steps) {
+      std::unordered_map<int, Expr> lines;
+      const auto line_at = [&](int line) {
+        if (lines.contains(line)) return lines[line];
+        std::array position = {
+            ir::make_index(0), ir::make_index(0),
+            step * shape.depth + layout::rank(fragment.threads, 1, member_) * count + lanes.var};
+        position.at(side) = layout::position(fragment.threads, 0, member_) + line +
+                            part * (side == 0 ? shape.rows : shape.columns);
+        Point point = point_at(position, &lanes, masked, out);
+        if (tile_.stage.needed && tile_.stage.reducer->needed)
+          point.check(matrix_.operands.at(side));
+        return lines[line] =
+                   point.zeroed(point.value(matrix_.operands.at(side)), Guard::Kind::Terms);
+      };
+      for (int next = 0; next < steps; ++next) {
+        std::vector<Expr> elements;
+        for (int at = 0; at < layout::count(fragment.elements); ++at) {
+          const int lane = next * share + layout::rank(fragment.elements, 1, at);
+          elements.push_back(
+              ir::make_lane(line_at(layout::position(fragment.elements, 0, at)), lane));
+        }
+        const Expr packed = join(elements);
+        result[part].push_back(
+            packed.reinterpret(ir::uint32().with_lanes(packed->type.total_bits() / 32)));
+      }
+    }
+  }
+  return result;
+}
+
+/// One for each of the thread's totals, or none.
+std::vector<Expr> Products::load_scales(const std::vector<Guard>& guards, ir::Block& out) {
+  if (matrix_.scales.empty()) return {};
+  const Expr scale =
+      std::accumulate(matrix_.scales.begin() + 1, matrix_.scales.end(), matrix_.scales[0],
+                      [](const Expr& a, const Expr& b) { return a * b; });
+  const Expr plain = context_.analyzer.simplify(ir::substitute(scale, tile_.values));
+  std::map<std::array<int, 2>, Expr> known;
+  std::vector<Expr> scales;
+  for (int at = 0; at < total_->size; ++at) {
+    std::array<int, 2> key = {0, 0};
+    std::array position = {ir::make_index(0), ir::make_index(0), ir::make_index(0)};
+    for (int axis = 0; axis < 2; ++axis) {
+      if (!ir::uses(plain, matrix_.vars.at(axis))) continue;
+      key.at(axis) = layout::position(held_.elements, axis, at);
+      position.at(axis) = layout::position(held_.threads, axis, member_) + key.at(axis);
+    }
+    if (!known.contains(key)) {
+      Point point = point_at(position, nullptr, guards, out);
+      if (tile_.stage.needed && tile_.stage.reducer->needed) point.check(scale);
+      known[key] = point.value(scale);
+    }
+    scales.push_back(known[key]);
+  }
+  return scales;
+}
+
+ir::Issue Products::instruction(const ir::Buffer& total, int first, const std::array<int, 3>& part,
+                                bool adds) {
+  ir::MatrixShape shape = matrix_.shape;
+  shape.adds = adds;
+  ir::Issue issue = {nullptr, {registers(total, first)}};
+  for (int side = 0; side < 2; ++side) {
+    if (!info_of(matrix_.unit).reads_shared) {
+      issue.operands.push_back(registers_.at(side)[part.at(side)][part[2]]);
+      continue;
+    }
+    const int size = side == 0 ? shape.rows : shape.columns;
+    const auto [place, rows] = find_operand(context_.kernel, side, part.at(side) * size,
+                                            part[2] * shape.depth, context_.analyzer);
+    issue.places.push_back(place);
+    (side == 0 ? shape.a : shape.b).shared = rows;
+  }
+  issue.instruction = target::multiply(matrix_.unit, shape);
+  return issue;
+}
+
+void Products::group(const ir::Buffer& total, ir::Block instructions, ir::Block& out) const {
+  const int count = static_cast<int>(total->size);
+  const bool late = matrix_.shape.late;
+  if (late)
+    out.emplace_back(ir::Issue{target::open_multiplies(total->type, count), {registers(total, 0)}});
+  std::ranges::move(instructions, std::back_inserter(out));
+  if (late)
+    out.emplace_back(
+        ir::Issue{target::await_multiplies(total->type, count), {registers(total, 0)}});
+}
+
+void Products::promote(const std::vector<Expr>& scales, ir::Block& out) {
+  const ir::Buffer partial =
+      make_buffer(tile_.stage.name() + ".partial", ir::Space::Local, total_->type, each_);
+  const int run = target::truncates(matrix_.shape) ? kLongestRun / matrix_.shape.depth : parts(2);
+  for (int part = 0; part < parts(0) * parts(1); ++part) {
+    for (int start = 0; start < parts(2); start += run) {
+      // Only late instructions have a form that ignores the old total.
+      if (!matrix_.shape.late) store_zeros(partial, out);
+      ir::Block instructions;
+      for (int step = start; step < std::min(start + run, parts(2)); ++step) {
+        instructions.emplace_back(instruction(partial, 0, {part / parts(1), part % parts(1), step},
+                                              step > start || !matrix_.shape.late));
+      }
+      group(partial, std::move(instructions), out);
+      for (int at = 0; at < each_; ++at) {
+        const int own = part * each_ + at;
+        const Expr added = load(partial, at, out);
+        const Expr old = load(total_, own, out);
+        store(total_, own,
+              scales.empty()            ? old + added
+              : total_->type.is_float() ? fma(scales[own], added, old)
+                                        : old + scales[own] * added,
+              out);
+      }
+    }
+  }
+}
+
+void Products::multiply(const std::vector<Guard>& guards, arith::Analyzer& facts, ir::Block& out) {
+  facts_ = &facts;
+  // Guards only ever fail from some depth on, so one that fails at the first fails throughout.
+  Expr has_terms = ir::make_bool(true);
+  std::vector<Guard> open;
+  for (const Guard& guard : guards) {
+    const bool is_of_terms = guard.kind == Guard::Kind::Terms;
+    const Expr holds = context_.analyzer.simplify(guard.bound.holds());
+    const bool is_whole = is_of_terms && !ir::uses(holds, matrix_.vars[2]);
+    if (is_of_terms && (ir::uses(holds, matrix_.vars[0]) || ir::uses(holds, matrix_.vars[1]))) {
+      refuse_tensorize(tile_, "the length of the reduction differs within the tile.");
+    }
+    if (is_whole) has_terms = has_terms & holds;
+    if (!is_whole) open.push_back(guard);
+    if (!is_of_terms || is_whole || !info_of(matrix_.unit).reads_shared) continue;
+    for (int side = 0; side < 2; ++side) {
+      find_operand(context_.kernel, side, 0, 0, context_.analyzer);
+      if (is_zero_outside(context_.kernel, side, guard, context_.bindings, context_.analyzer))
+        continue;
+      refuse_tensorize(tile_,
+                       "the reduction ends inside a tile, but not where its operands end. Split "
+                       "it by factors that divide it.");
+    }
+  }
+  if (!matrix_.scales.empty()) {
+    // A step with no term must not let its scale, which may be anything, reach the total.
+    Expr any = ir::make_bool(true);
+    for (const Guard& guard : open) {
+      if (guard.kind == Guard::Kind::Terms) any = any & guard.bound.holds();
+    }
+    has_terms = has_terms & ir::substitute(any, {{matrix_.vars[2], ir::make_index(0)}});
+  }
+
+  ir::Block body;
+  const std::vector<Expr> scales = load_scales(open, body);
+  if (!info_of(matrix_.unit).reads_shared) {
+    for (int side = 0; side < 2; ++side) registers_.at(side) = load_operand(side, open, body);
+  }
+  if (matrix_.promotes) {
+    promote(scales, body);
+  } else {
+    ir::Block instructions;
+    for (int step = 0; step < parts(2); ++step) {
+      for (int part = 0; part < parts(0) * parts(1); ++part) {
+        instructions.emplace_back(
+            instruction(total_, part * each_, {part / parts(1), part % parts(1), step}, true));
+      }
+    }
+    group(total_, std::move(instructions), body);
+  }
+  out.emplace_back(ir::If{has_terms, std::move(body), {}});
+}
+
+/// Opaque totals reach their threads through shared memory, one instruction's at a time.
+ir::Buffer Products::spill(ir::Block& out) {
+  const int size = each_ * matrix_.shape.threads;
+  const ir::Buffer scratch = make_buffer(tile_.stage.name() + ".spilled", ir::Space::Shared,
+                                         total_->type, context_.kernel.thread_count() * each_);
+  ir::Buffer results =
+      make_buffer(tile_.stage.name() + ".results", ir::Space::Local, total_->type, total_->size);
+  for (int first = 0; first < total_->size; first += each_) {
+    const Expr own = ir::make_value(total_->type.with_lanes(each_), "own");
+    out.emplace_back(ir::Issue{target::spill_total(matrix_.shape),
+                               {registers(total_, first), {scratch, group_ * (size / 4), 16}}});
+    out.emplace_back(ir::Barrier{});
+    out.emplace_back(ir::Load{own, element(scratch, group_ * size + member_ * each_)});
+    out.emplace_back(ir::Barrier{});
+    store(results, first, own, out);
+  }
+  return results;
+}
+
+void Products::finish(const std::vector<Guard>& guards, arith::Analyzer& facts,
+                      const std::function<void(Point&)>& store, ir::Block& out) {
+  facts_ = &facts;
+  const ir::Buffer results = matrix_.is_opaque() ? spill(out) : total_;
+  ir::Fragment held = held_;
+  while (!matrix_.is_opaque() &&
+         layout::run_of(held) * tile_.stage.tensor->type.bits() < kStoredBits) {
+    const std::optional<layout::Trade> next = layout::double_run(held);
+    if (!next) break;
+    trade(results, *next, member_, out);
+  }
+
+  const int run = layout::run_of(held);
+  const Loop lanes = {"lane",
+                      ir::make_counter("lane", ir::make_index(run)),
+                      ir::make_index(run),
+                      0,
+                      Mark::Vector,
+                      0,
+                      false};
+  const auto [place, weights] = layout::by_runs(held.elements, run);
+  const Expr vector = ir::make_counter("vector", ir::make_index(results->size / run));
+  const Expr number = vector * run + lanes.var;
+  const auto coordinate = [&, &digits = place](int axis) {
+    return layout::position(held.threads, axis, member_) + layout::position(digits, axis, number);
+  };
+  ir::Block body;
+  Point point = point_at({coordinate(0), coordinate(1), ir::make_index(0)}, &lanes, guards, body);
+  const Expr& total = tile_.stage.reducer->total;
+  point.bind(
+      total,
+      point.load(results, results->type, layout::position(weights, 0, number)).astype(total->type));
+  store(point);
+  repeat(vector, true, std::move(body), out);
+}
+
+}  // namespace lanewise::tile

@@ -1,0 +1,213 @@
+// Without roles, and with S slots:
+//
+//   fill steps 0 to S - 2
+//   for each step: wait for its tiles; barrier
+//                  start the loads of the step S - 1 on; body; store what they gave
+//
+// Past the end, the last step is filled again, into a slot that nothing will read.
+#include "tile/ring.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "arith/simplify_block.h"
+#include "ir/rewrite.h"
+#include "target/transfers.h"
+#include "tile/fetch.h"
+
+namespace lanewise::tile {
+namespace {
+
+constexpr int kWarp = 32;
+/// What a block of three warpgroups can give to two of them, if the third only fetches.
+constexpr int kProducerRegisters = 40;
+constexpr int kConsumerRegisters = 232;
+
+/// The place of an access that moves one aligned 16 bytes whole.
+std::optional<ir::Place> chunk_at(const ir::Address& address, DType type,
+                                  arith::Analyzer& analyzer) {
+  const int lanes = type.lanes();
+  if (type.total_bits() != 128 || type.is_bool() || address.count.defined() ||
+      address.buffer->swizzle_bytes != 0 || analyzer.alignment(address.index, lanes) != lanes) {
+    return std::nullopt;
+  }
+  return ir::Place{address.buffer, floordiv(address.index, lanes), 16};
+}
+
+struct Halves {
+  /// Loads from global memory, and background copies.
+  ir::Block start;
+  ir::Block rest;
+};
+
+/// Splits the code that fills a slot. A load whose only use became a copy is dropped later.
+Halves split(const ir::Block& fill, bool copies, arith::Analyzer& analyzer) {
+  Halves halves;
+  ir::ExprSet late;
+  ir::ExprMap<ir::Address> sources;
+  for (ir::Stmt& stmt : arith::simplify(fill)) {
+    bool is_ready = true;
+    ir::for_each_operand(std::as_const(stmt), [&](const Expr& operand) {
+      is_ready =
+          is_ready && !ir::contains(operand, [&](const Expr& e) { return late.contains(e); });
+    });
+    const auto* load = std::get_if<ir::Load>(&stmt);
+    if (is_ready && load != nullptr && load->from.buffer->space == ir::Space::Global) {
+      sources.emplace(load->var, load->from);
+      halves.start.push_back(std::move(stmt));
+      continue;
+    }
+    const auto* store = std::get_if<ir::Store>(&stmt);
+    if (copies && is_ready && store != nullptr && sources.contains(store->value) &&
+        store->to.buffer->space == ir::Space::Shared && !store->to.predicate.defined()) {
+      const ir::Address& source = sources.at(store->value);
+      const auto to = chunk_at(store->to, store->value->type, analyzer);
+      auto from = chunk_at(source, store->value->type, analyzer);
+      if (to && from) {
+        const Expr wanted = source.predicate.defined() ? source.predicate : ir::make_bool(true);
+        from->index = where(wanted, from->index, 0);
+        halves.start.emplace_back(
+            ir::Issue{target::copy_async(), {*to, *from}, {where(wanted, 16, 0)}});
+        continue;
+      }
+    }
+    if (const Expr* var = ir::named_by(stmt)) late.insert(*var);
+    halves.rest.push_back(std::move(stmt));
+  }
+  return halves;
+}
+
+ir::Issue signal(target::Row row, const ir::Place& place) { return {std::move(row), {place}}; }
+
+}  // namespace
+
+void synchronize(const TileKernel& kernel, ir::Block& out) {
+  const std::optional<Matrix>& matrix = kernel.tiles.front().matrix;
+  if (matrix && matrix->shape.late) out.emplace_back(ir::Issue{target::publish_stores()});
+  out.emplace_back(ir::Barrier{});
+}
+
+void overlap_steps(Context& context, const Tile& host, const Loop& loop, const Fill& fill,
+                   ir::Block body, ir::Block& out) {
+  const int slots = loop.dimension;
+  const bool copies = context.kernel.has_async_copies;
+  ir::Block all;
+  for (const Tile* guest : host.guests) {
+    if (ir::same(guest->ring_slot, loop.slot)) fill(*guest, all);
+  }
+  const auto fill_step = [&](const Expr& step) {
+    return split(ir::substitute(
+                     all, {{loop.var, minimum(step, loop.extent - 1)}, {loop.slot, step % slots}}),
+                 copies, context.analyzer);
+  };
+  const auto issue = [&](const target::Row& row, ir::Block& block) {
+    if (copies) block.emplace_back(ir::Issue{row});
+  };
+
+  ir::Block steps;
+  for (int step = 0; step < slots - 1; ++step) {
+    Halves first = fill_step(ir::make_index(step));
+    append(steps, std::move(first.start));
+    issue(target::commit_copies(), steps);
+    append(steps, std::move(first.rest));
+  }
+  ir::Block step = {ir::Let{loop.slot, loop.var % slots}};
+  issue(target::await_copies(slots - 2), step);
+  synchronize(context.kernel, step);
+  Halves ahead = fill_step(loop.var + (slots - 1));
+  append(step, std::move(ahead.start));
+  issue(target::commit_copies(), step);
+  append(step, std::move(body));
+  append(step, std::move(ahead.rest));
+  steps.emplace_back(ir::For{loop.var, loop.extent, std::move(step)});
+  issue(target::await_copies(0), steps);
+  // Whatever comes next may start the ring again.
+  steps.emplace_back(ir::Barrier{});
+  out.emplace_back(ir::If{0 < loop.extent, std::move(steps), {}});
+}
+
+Roles::Roles(Context& context, const Expr& thread)
+    : context_(context),
+      thread_(thread),
+      consumers_(static_cast<int>(context.kernel.thread_count())) {
+  const Tile& root = context.kernel.tiles.front();
+  const Loop& loop = *std::ranges::find(root.loops, Mark::Pipeline, &Loop::mark);
+  slots_ = loop.dimension;
+  slot_ = loop.slot;
+  for (const Tile* guest : root.guests) (guest->fetch ? fetched_ : computed_).push_back(guest);
+  signals_ = std::make_shared<const ir::BufferNode>(
+      ir::BufferNode{"signals", ir::Space::Shared, ir::uint32(), 4 * slots_, {}});
+  cursor_ = std::make_shared<const ir::BufferNode>(
+      ir::BufferNode{"cursor", ir::Space::Local, ir::uint32(), 1, {}});
+}
+
+void Roles::run(ir::Block producer, ir::Block consumer, ir::Block& out) const {
+  const int fillers = (fetched_.empty() ? 0 : 1) + (computed_.empty() ? 0 : kProducers);
+  ir::Block setup;
+  for (int slot = 0; slot < slots_; ++slot) {
+    setup.emplace_back(signal(target::init_signal(fillers), full(ir::make_index(slot))));
+    setup.emplace_back(
+        signal(target::init_signal(consumers_ / kWarp), empty(ir::make_index(slot))));
+  }
+  setup.emplace_back(ir::Issue{target::publish_stores()});
+  out.emplace_back(ir::If{thread_ == 0, std::move(setup), {}});
+  out.emplace_back(ir::Barrier{});
+  out.emplace_back(ir::Store{
+      {cursor_, ir::make_index(0), {}, {}}, ir::make_bits(ir::uint32(), 0), kOwnsAll, {}});
+  if (computed_.empty()) {
+    ir::If alone = {thread_ == consumers_, std::move(producer), {}};
+    producer = {std::move(alone)};
+    if (consumers_ == 2 * kProducers) {
+      producer.insert(producer.begin(),
+                      ir::Issue{target::set_registers(kProducerRegisters, false)});
+      consumer.insert(consumer.begin(), ir::Issue{target::set_registers(kConsumerRegisters, true)});
+    }
+  }
+  // Both roles run the same loops, and each needs its own variables for them.
+  out.emplace_back(
+      ir::If{thread_ >= consumers_, ir::substitute(producer, {}), std::move(consumer)});
+}
+
+Expr Roles::advance(ir::Block& out) const {
+  const ir::Address cursor = {cursor_, ir::make_index(0), {}, {}};
+  const Expr step = ir::make_value(ir::uint32(), "step");
+  out.emplace_back(ir::Load{step, cursor});
+  out.emplace_back(ir::Store{cursor, where(step == 2 * slots_ - 1, 0, step + 1), kOwnsAll, {}});
+  out.emplace_back(ir::Let{slot_, (step % slots_).astype(ir::index_type())});
+  return (step >= slots_).astype(ir::uint32());
+}
+
+void Roles::produce(const Fill& fill, ir::Block& out) const {
+  const Expr parity = advance(out);
+  ir::Block computing;
+  for (const Tile* tile : computed_) fill(*tile, computing);
+  Halves halves = split(computing, false, context_.analyzer);
+  append(out, std::move(halves.start));
+  out.emplace_back(ir::Issue{target::wait_for_signal(), {empty(slot_)}, {parity ^ 1}});
+  if (!fetched_.empty()) {
+    int bytes = 0;
+    for (const Tile* tile : fetched_)
+      bytes += static_cast<int>(tile->slot_size() * tile->buffer->type.bits() / 8);
+    ir::Block fetches = {signal(target::arrive(bytes), full(slot_))};
+    for (const Tile* tile : fetched_) issue_fetches(*tile, full(slot_), context_.bindings, fetches);
+    out.emplace_back(ir::If{thread_ == consumers_, std::move(fetches), {}});
+  }
+  if (computed_.empty()) return;
+  append(out, std::move(halves.rest));
+  out.emplace_back(ir::Issue{target::publish_stores()});
+  out.emplace_back(signal(target::arrive(), full(slot_)));
+}
+
+void Roles::acquire(ir::Block& out) const {
+  const Expr parity = advance(out);
+  out.emplace_back(ir::Issue{target::wait_for_signal(), {full(slot_)}, {parity}});
+  // Threads may leave the wait apart, and a matrix instruction needs them together.
+  out.emplace_back(ir::Issue{target::converge()});
+}
+
+void Roles::release(ir::Block& out) const {
+  out.emplace_back(ir::Issue{target::converge()});
+  out.emplace_back(ir::If{thread_ % kWarp == 0, {signal(target::arrive(), empty(slot_))}, {}});
+}
+
+}  // namespace lanewise::tile
