@@ -39,6 +39,7 @@ bool Scope::is_non_negative(const Polynomial& x) {
 }
 
 bool Scope::search(const Polynomial& goal, Proof& proof) {
+  context_.arm_steps_left += context_.arms_left < 0 ? 1 : -1;
   const Range known = range(goal);
   if (known.min >= 0) return true;
   if (known.max < 0 || proof.steps_left-- <= 0) return false;

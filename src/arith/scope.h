@@ -40,6 +40,9 @@ struct Context {
   std::deque<Scope> scopes;
   /// How many more conditions may be assumed for the arms of a Where; negative outside all arms.
   int arms_left = -1;
+  /// Steps of proofs that arms may still take. Each step outside them adds one, so that a body full
+  /// of conditions takes at most about twice as long as it would without looking into arms.
+  std::int64_t arm_steps_left = 2000;
 };
 
 inline bool is_scalar_index(const Expr& expr) { return expr->type == ir::index_type(); }
