@@ -15,7 +15,7 @@ from fuzz.cases import reduce_case, run_case
 
 SIMULATED = "simulated"
 FAULTS = ("failed", "crashed")
-MOST_CRASHES = 5
+MOST_CRASHES = 20
 
 
 def simulated_target(seed):
