@@ -218,3 +218,29 @@ def test_a_stage_cannot_hide_from_another_reader():
     s = lw.Schedule([Y, Z])
     s[P].compute_at(s[Y], spread(s[Y], s[Y].axes[0], 16)[0])
     assert "compute_at(P, Y.i.outer)" in refusal(s, [X, Y, Z])
+
+
+def test_an_unrolled_step_past_the_end_skips_the_loop_inside_it():
+    X, Y = row_sums(1, 250)
+    s = lw.Schedule(Y)
+    steps, run = s[Y].split(s[Y].reduce_axes[0], factor=100)
+    s[Y].unroll(s[Y].split(steps, factor=2)[1])
+    kernel = lw.build(s, [X, Y], target="vulkan:baseline")
+    x = integers(1, 250)
+    np.testing.assert_array_equal(kernel.simulate(x), x.sum(1))
+    lines = [line.strip() for line in kernel.ir("threads").splitlines()]
+    last_loop = max(at for at, line in enumerate(lines) if line.startswith(f"for {run.name}"))
+    assert lines[last_loop - 1].startswith("if ")
+
+
+@pytest.mark.parametrize("reduction", ["sum", "max", "min"])
+def test_lanes_past_the_end_of_a_reduction_add_no_term(target, reduction):
+    n = lw.var("n")
+    X = lw.placeholder((n,), "float32", name="X")
+    k = lw.reduce_axis(n, name="k")
+    sign = -1 if reduction == "max" else 1
+    Y = lw.compute((), lambda: getattr(lw, reduction)((X[k] + 1) * (X[k] + sign * 50), axis=k))
+    s = lw.Schedule(Y)
+    s[Y].vectorize(s[Y].split(s[Y].reduce_axes[0], factor=8)[1])
+    x = np.arange(1, 12, dtype=np.float32)
+    assert target.build(s, [X, Y])(x) == getattr(np, reduction)((x + 1) * (x + sign * 50))

@@ -236,10 +236,13 @@ class Distributor {
     };
     Expr condition;
     if (!nest.meets && std::ranges::none_of(nest.tile.guests, blocks)) {
+      // Copies of a whole loop gain nothing from standing in one run of straight code.
+      const auto is_serial = [](const Loop* loop) { return loop->mark == Mark::Serial; };
+      const bool holds_loop = std::ranges::any_of(std::span(nest.loops).subspan(at), is_serial);
       ir::ExprSet unknown;
       for (std::size_t loop = 0; loop < nest.loops.size(); ++loop) {
         const Mark mark = nest.loops[loop]->mark;
-        if (!schedule::is_bound(mark) && (loop >= at || mark != Mark::Serial)) {
+        if (!schedule::is_bound(mark) && (loop >= at || (mark != Mark::Serial && !holds_loop))) {
           unknown.insert(nest.loops[loop]->var);
         }
       }

@@ -36,14 +36,16 @@ Expr add_dots(const schedule::Reducer& reducer, Expr sum, const Mask& mask, Poin
   return sum;
 }
 
-/// Each step is another term of one total.
+/// Each step is another term of one total. The mask goes on the terms: on the totals, it would
+/// nest the condition of each step inside the next, for the simplifier to revisit.
 Expr add_in_turn(const schedule::Reducer& reducer, Expr sum, const Mask& mask, Point& point) {
   for (int step = 0; step < point.lanes().count(); ++step) {
-    const Expr next = accumulate(reducer.op, sum, reducer.term, [&](const Expr& expr) {
+    sum = accumulate(reducer.op, sum, reducer.term, [&](const Expr& expr) {
       const int width = expr->type.lanes();
-      return slice(point.value(expr), step * width, width);
+      const Expr part = slice(point.value(expr), step * width, width);
+      if (!mask.varies()) return part;
+      return where(mask.at(step), part, schedule::identity_of(reducer.op, part->type));
     });
-    sum = mask.varies() ? where(mask.at(step), next, sum) : next;
   }
   return sum;
 }
