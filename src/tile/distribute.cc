@@ -301,10 +301,14 @@ class Distributor {
       meets = meets || needs_all_threads(guest);
       publishes = publishes || guest->published;
     }
+    // Copies of a whole loop gain nothing from standing in one run of straight code.
+    const bool holds_loop =
+        std::ranges::any_of(std::span(nest.loops).subspan(at), schedule::is_sequence, &Loop::mark);
     ir::ExprSet unknown;
     for (std::size_t loop = 0; loop < nest.loops.size(); ++loop) {
       const Mark mark = nest.loops[loop]->mark;
-      if (!schedule::is_bound(mark) && (loop >= at || !schedule::is_sequence(mark))) {
+      if (!schedule::is_bound(mark) &&
+          (loop >= at || (!schedule::is_sequence(mark) && !holds_loop))) {
         unknown.insert(nest.loops[loop]->var);
       }
     }
