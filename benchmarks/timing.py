@@ -8,8 +8,8 @@ import lanewise as lw
 
 Call = Callable[[], object]
 
-CALLS_IN_BATCH = 200
-BATCHES = 5
+CALLS_IN_BATCH = 1000
+BATCHES = 3
 
 
 def rest() -> None:

@@ -4,6 +4,7 @@
 
 #include "ir/instruction.h"
 #include "ir/rewrite.h"
+#include "target/transfers.h"
 
 namespace lanewise::compile {
 namespace {
@@ -25,6 +26,7 @@ class Planner {
     launch.entry = entry.name;
     launch.threads = kernel.threads;
     launch.shared_bytes = entry.shared_bytes;
+    launch.starts_early = target::starts_early(kernel);
     std::ranges::transform(kernel.grid, launch.grid.begin(),
                            [&](const Expr& extent) { return symbols_.formula(extent); });
     for (const ir::Buffer& buffer : kernel.buffers) {

@@ -94,6 +94,8 @@ struct Launch {
   std::vector<Binding> bindings;
   std::vector<Word> words;
   std::vector<TensorMap> maps = {};
+  /// CUDA: it may start before the kernel before it has ended, and waits for that by itself.
+  bool starts_early = false;
 };
 
 struct Requirement {

@@ -246,7 +246,10 @@ void apply(State& state, Stage& stage, const Plan& plan, const runtime::Capabili
   if (plan.unit == Unit::Wgmma &&
       (!is_constant(stage.axes) || plan.tiles() > target.limits.processors)) {
     // Blocks stay on their processors, so the ring fills for the next tile during an epilogue.
-    const auto [round, block] = split(stage, blocks, target.limits.processors);
+    // As few as take the same number of rounds leave more of the cache and the power to each.
+    std::int64_t count = target.limits.processors;
+    if (is_constant(stage.axes)) count = blocks_of(plan.tiles(), blocks_of(plan.tiles(), count));
+    const auto [round, block] = split(stage, blocks, count);
     reorder(stage, {block, round});
     blocks = block;
   }

@@ -5,6 +5,8 @@
 
 #include <utility>
 
+#include "ir/rewrite.h"
+
 namespace lanewise::target {
 namespace {
 
@@ -76,6 +78,21 @@ Row converge() { return make("converge", Effect::Converge, "bar.warp.sync 0xffff
 
 Row publish_stores() {
   return make("publish_stores", Effect::None, "fence.proxy.async.shared::cta;");
+}
+
+Row await_launch() {
+  return make("await_launch", Effect::None,
+              "griddepcontrol.launch_dependents;\ngriddepcontrol.wait;");
+}
+
+bool starts_early(const ir::Kernel& kernel) {
+  const std::string name = await_launch()->name;
+  bool found = false;
+  ir::visit(kernel.body, [&](const ir::Stmt& stmt) {
+    const auto* issue = std::get_if<ir::Issue>(&stmt);
+    found = found || (issue != nullptr && issue->instruction->name == name);
+  });
+  return found;
 }
 
 Row set_registers(int count, bool takes) {

@@ -20,6 +20,10 @@ Row wait_for_signal();
 Row converge();
 /// Shows this thread's stores to shared memory to the fetch and matrix units.
 Row publish_stores();
+/// Lets the next kernel start early, and waits for the end of the one before. It opens a kernel
+/// that starts early itself.
+Row await_launch();
+bool starts_early(const ir::Kernel& kernel);
 /// Every thread of a warpgroup gives up, or takes, registers until it has `count`.
 Row set_registers(int count, bool takes);
 

@@ -41,6 +41,17 @@ std::int64_t copies_inside(const Tile* tile, std::size_t depth) {
   return copies;
 }
 
+/// A loop's own name, unless many steps have made it long: then its axes and its role.
+std::string short_name(const Stage& stage, const schedule::Loop& loop) {
+  if (std::ranges::count(loop.name, '.') < 2) return loop.name;
+  std::string name;
+  for (const Expr& axis : schedule::all_axes(stage)) {
+    if ((stage.loops[schedule::loop_of(stage, axis)].axes & loop.axes) != 0)
+      name += axis->variable->name + ".";
+  }
+  return name + (loop.mark == Mark::Block ? "block" : "step");
+}
+
 /// Tells the report of the instruction and the rings.
 void describe(TileKernel& kernel) {
   for (const Tile& tile : kernel.tiles) {
@@ -179,8 +190,9 @@ class Builder {
       throw not_a_dot_product(tile.stage);
     }
     if (ir::is_int(extent, 1)) return ir::make_index(0);
-    const Expr var = loop.mark == Mark::Thread ? thread_var(loop.dimension, *ir::as_int(extent))
-                                               : ir::make_counter(loop.name, extent);
+    const Expr var = loop.mark == Mark::Thread
+                         ? thread_var(loop.dimension, *ir::as_int(extent))
+                         : ir::make_counter(short_name(tile.stage, loop), extent);
     tile.loops.push_back({schedule::name_of(tile.stage, id), var, extent, loop.axes, loop.mark,
                           loop.dimension, loop.reduces()});
     if (loop.mark == Mark::Pipeline) {

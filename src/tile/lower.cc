@@ -11,6 +11,7 @@
 #include "lanewise/error.h"
 #include "schedule/complete.h"
 #include "schedule/loops.h"
+#include "target/transfers.h"
 #include "tile/loads.h"
 #include "tile/tile.h"
 #include "tile/variants.h"
@@ -138,6 +139,11 @@ Lowered lower(const Schedule& schedule, const std::vector<Tensor>& arguments,
       }
       kernel.body = arith::simplify(kernel.body);
       gather_loads(kernel.body);
+      // The end of a persistent kernel is sharp, so the time to launch the next one would show.
+      if (kernel.fills_processor ||
+          (!variant.kernels.empty() && variant.kernels.back().fills_processor)) {
+        kernel.body.insert(kernel.body.begin(), ir::Issue{target::await_launch()});
+      }
       kernel.wide_indices = plan.wide_indices;
       plan.bindings.declare(kernel);
       check_bindings(kernel, target);

@@ -20,8 +20,8 @@ namespace {
 
 /// The longest run of terms that a truncating unit may sum.
 constexpr int kLongestRun = 128;
-/// With this much for each, the four threads of a row fill a sector of memory.
-constexpr int kStoredBits = 64;
+/// Threads trade totals until each has this much of a row to store.
+constexpr int kStoredBits = 128;
 
 ir::Buffer make_buffer(std::string name, ir::Space space, DType type, std::int64_t size) {
   return std::make_shared<const ir::BufferNode>(

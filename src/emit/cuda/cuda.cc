@@ -19,6 +19,7 @@
 #include "emit/reserved.h"
 #include "emit/text_writer.h"
 #include "lanewise/error.h"
+#include "target/transfers.h"
 
 namespace lanewise::emit {
 namespace {
@@ -88,6 +89,8 @@ class CudaWriter final : public TextWriter {
     threads_ = kernel.threads;
     views_.clear();
     const std::vector<BufferUse> uses = buffer_uses(kernel);
+    // The compiler would move such loads above the wait for the kernel that writes their memory.
+    const bool is_early = target::starts_early(kernel);
     std::vector<std::string> parameters;
     for (const BufferUse& use : uses) {
       const DType type = use.types.front();
@@ -97,7 +100,8 @@ class CudaWriter final : public TextWriter {
       // `const` and `__restrict__` together make loads take the non-coherent path. A written buffer
       // is not restricted, or its accesses could move across a barrier.
       parameters.push_back(fmt::format("{}{}* {}{}", use.written ? "" : "const ", type_name(type),
-                                       use.is_constant() ? "__restrict__ " : "", name));
+                                       use.is_constant() && !is_early ? "__restrict__ " : "",
+                                       name));
     }
     for (const ir::Parameter& parameter : kernel.parameters) {
       parameters.push_back(type_name(parameter.var->type) + ' ' + declare(parameter.var));

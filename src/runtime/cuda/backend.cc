@@ -162,9 +162,21 @@ class CudaBackend : public Backend {
         maps[i] = encode(cu, map, dispatch.map_shapes[i], pointers[map.binding]);
         parameters.push_back(&maps[i]);
       }
-      cu.check(cu.cuLaunchKernel(functions_[dispatch.variant][dispatch.launch], dispatch.grid[0],
-                                 dispatch.grid[1], dispatch.grid[2], launch.threads, 1, 1,
-                                 launch.shared_bytes, command.stream(), parameters.data(), nullptr),
+      CUlaunchAttribute early{};
+      early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+      early.value.programmaticStreamSerializationAllowed = 1;
+      const CUlaunchConfig config = {.gridDimX = dispatch.grid[0],
+                                     .gridDimY = dispatch.grid[1],
+                                     .gridDimZ = dispatch.grid[2],
+                                     .blockDimX = static_cast<unsigned>(launch.threads),
+                                     .blockDimY = 1,
+                                     .blockDimZ = 1,
+                                     .sharedMemBytes = static_cast<unsigned>(launch.shared_bytes),
+                                     .hStream = command.stream(),
+                                     .attrs = &early,
+                                     .numAttrs = launch.starts_early ? 1U : 0U};
+      cu.check(cu.cuLaunchKernelEx(&config, functions_[dispatch.variant][dispatch.launch],
+                                   parameters.data(), nullptr),
                "launch a kernel");
       command.end();
     }

@@ -15,7 +15,7 @@
   X(cuDeviceGetAttribute) X(cuDeviceGetCount) X(cuDeviceGetName) X(cuDevicePrimaryCtxRelease)      \
   X(cuDevicePrimaryCtxRetain) X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord)                  \
   X(cuFuncSetAttribute) X(cuGetErrorName) X(cuGetErrorString) X(cuGraphRetainUserObject) X(cuInit) \
-  X(cuLaunchKernel) X(cuMemAlloc) X(cuMemFree) X(cuMemcpyDtoDAsync) X(cuMemcpyDtoH)                \
+  X(cuLaunchKernelEx) X(cuMemAlloc) X(cuMemFree) X(cuMemcpyDtoDAsync) X(cuMemcpyDtoH)              \
   X(cuMemcpyHtoDAsync) X(cuMemsetD8Async) X(cuModuleGetFunction) X(cuModuleLoadData)               \
   X(cuModuleUnload) X(cuStreamGetCaptureInfo) X(cuStreamSynchronize) X(cuStreamWaitEvent)          \
   X(cuThreadExchangeStreamCaptureMode) X(cuUserObjectCreate) X(cuUserObjectRelease)                \

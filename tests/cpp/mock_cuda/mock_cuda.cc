@@ -292,10 +292,13 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
   return give(&function->shared_bytes, value);
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned, unsigned threads,
-                        unsigned, unsigned, unsigned shared_bytes, CUstream stream,
-                        void** parameters, void**) {
-  if (blocks == 0 || shared_bytes > function->shared_bytes) return CUDA_ERROR_INVALID_VALUE;
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** parameters,
+                          void**) {
+  const unsigned blocks = config->gridDimX;
+  const unsigned threads = config->blockDimX;
+  CUstream stream = config->hStream;
+  if (blocks == 0 || config->sharedMemBytes > function->shared_bytes)
+    return CUDA_ERROR_INVALID_VALUE;
   const CUdeviceptr from = *static_cast<CUdeviceptr*>(parameters[0]);
   const CUdeviceptr to = *static_cast<CUdeviceptr*>(parameters[1]);
   const unsigned count = std::min(*static_cast<unsigned*>(parameters[2]), blocks * threads);
