@@ -2,6 +2,7 @@
 
 import functools
 import statistics
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,36 +12,35 @@ from numpy.typing import NDArray
 
 import lanewise as lw
 from benchmarks.results import POISON, WrongOutput, check
-from benchmarks.timing import Call, rest
+from benchmarks.timing import Burst, Call
 from benchmarks.workloads import E4M3_LARGEST, SMALLEST_RANGE, Workload, data
 
 Tensors = list[torch.Tensor]
 
 # Calls rotate over this many sets of buffers. The smallest set is near four times an H100's L2.
 SETS = 4
-CALLS_IN_GRAPH = 12
-GRAPH_REPLAYS = 15
+IN_GRAPH = Burst(calls=12, repeats=15)
 
 
-def time_in_graph(calls: Sequence[Call], after_capture: Call) -> float:
+def time_in_graph(calls: Sequence[Call], after_capture: Call, burst: Burst = IN_GRAPH) -> float:
     """The median microseconds of one call on the device, free of the host's cost to launch it."""
     for call in calls:
         call()
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        for index in range(CALLS_IN_GRAPH):
+        for index in range(burst.calls):
             calls[index % len(calls)]()
     after_capture()
     torch.cuda.synchronize()
-    rest()
-    marks = [torch.cuda.Event(enable_timing=True) for _ in range(GRAPH_REPLAYS + 1)]
+    time.sleep(burst.rest_seconds)
+    marks = [torch.cuda.Event(enable_timing=True) for _ in range(burst.repeats + 1)]
     for mark in marks:
         graph.replay()
         mark.record()
     torch.cuda.synchronize()
-    milliseconds = [marks[i].elapsed_time(marks[i + 1]) for i in range(GRAPH_REPLAYS)]
-    return float(statistics.median(milliseconds)) * 1e3 / CALLS_IN_GRAPH
+    milliseconds = [marks[i].elapsed_time(marks[i + 1]) for i in range(burst.repeats)]
+    return float(statistics.median(milliseconds)) * 1e3 / burst.calls
 
 
 def upload(array: NDArray[Any]) -> torch.Tensor:
@@ -153,10 +153,3 @@ def read_bandwidth() -> float:
 
 
 BANDWIDTHS = {"copy": copy_bandwidth, "read": read_bandwidth}
-
-
-def describe() -> dict[str, object]:
-    return {
-        "torch": f"{torch.__version__} on {torch.cuda.get_device_name()}",
-        **{f"{name} GB/s": round(measure() / 1e3) for name, measure in BANDWIDTHS.items()},
-    }

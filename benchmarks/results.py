@@ -7,8 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 COLUMNS = "{:<36} {:<7} {:>9} {:>6}  {:<14} {:>9} {:>6} {:>7}  {}"
-HEADING = COLUMNS.format("work", "target", "us", "GB/s", "beside", "us", "ratio", "goal", "")
 POISON = 0x5A  # Fills outputs beforehand, so that an element left unwritten shows.
+
+
+def heading(unit: str) -> str:
+    return COLUMNS.format("work", "target", "us", unit, "beside", "us", "ratio", "goal", "")
 
 
 class WrongOutput(Exception):
@@ -45,6 +48,7 @@ class Result:
     microseconds: float
     bytes_moved: int = 0
     peer: Peer | None = None
+    operations: int = 0
 
     def record(self) -> dict[str, Any]:
         record = asdict(self)
@@ -55,7 +59,8 @@ class Result:
         return record
 
     def __str__(self) -> str:
-        speed = f"{self.bytes_moved / self.microseconds / 1e3:.0f}" if self.bytes_moved else ""
+        amount = self.operations / 1e6 or self.bytes_moved / 1e3
+        speed = f"{amount / self.microseconds:.0f}" if amount else ""
         comparison = [""] * 5
         if self.peer:
             record = self.record()

@@ -3,18 +3,24 @@
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import lanewise as lw
 
 Call = Callable[[], object]
 
-CALLS_IN_BATCH = 200
-BATCHES = 5
+
+@dataclass(frozen=True)
+class Burst:
+    """A card that has just worked hard is slower for a moment, so all rest and work alike."""
+
+    calls: int
+    repeats: int
+    """How often that many calls are timed."""
+    rest_seconds: float = 0.05
 
 
-def rest() -> None:
-    """A card that has just worked hard is slower for a moment; every contender starts alike."""
-    time.sleep(0.05)
+IN_QUEUE = Burst(calls=200, repeats=5)
 
 
 def time_on_host(calls: Sequence[Call]) -> float:
@@ -27,13 +33,13 @@ def time_on_host(calls: Sequence[Call]) -> float:
     return statistics.median(seconds[1:]) * 1e6
 
 
-def time_in_queue(calls: Sequence[Call]) -> float:
+def time_in_queue(calls: Sequence[Call], burst: Burst = IN_QUEUE) -> float:
     """Time Vulkan or WebGPU calls in rotation, submission and waiting included."""
 
     def batch() -> None:
-        for index in range(CALLS_IN_BATCH):
+        for index in range(burst.calls):
             calls[index % len(calls)]()
         lw.synchronize()
 
-    rest()
-    return time_on_host([batch] * (1 + BATCHES)) / CALLS_IN_BATCH
+    time.sleep(burst.rest_seconds)
+    return time_on_host([batch] * (1 + burst.repeats)) / burst.calls

@@ -11,11 +11,12 @@ import numpy as np
 import pytest
 
 from benchmarks import throughput, workloads
+from benchmarks.matrix import measure, products, rows
 from benchmarks.results import Peer, Result, WrongOutput, check
 
 
-def bench(*arguments):
-    command = [sys.executable, "-m", "benchmarks", "--small", *arguments]
+def bench(*arguments, module="benchmarks"):
+    command = [sys.executable, "-m", module, "--small", *arguments]
     root = Path(__file__).parent.parent
     return subprocess.run(command, cwd=root, capture_output=True, text=True, check=False)
 
@@ -34,12 +35,12 @@ def test_every_workload_gives_its_answer(target):
 def test_chosen_rows_are_printed_and_saved(tmp_path):
     done = bench("--only", "gemv|compile", "--only", "webgpu", "--json", tmp_path / "rows.json")
     assert done.returncode == 0, done.stdout + done.stderr
-    rows = json.loads((tmp_path / "rows.json").read_text())["rows"]
-    assert [(row["work"], row["target"]) for row in rows] == [
+    saved = json.loads((tmp_path / "rows.json").read_text())["rows"]
+    assert [(row["work"], row["target"]) for row in saved] == [
         ("gemv int8 448x128", "webgpu"),
         ("compile float32>e4m3", "webgpu"),
     ]
-    assert all(row["microseconds"] > 0 and row["work"] in done.stdout for row in rows)
+    assert all(row["microseconds"] > 0 and row["work"] in done.stdout for row in saved)
 
 
 @pytest.mark.parametrize(
@@ -79,3 +80,24 @@ def test_a_row_says_whether_its_goal_was_met():
     slower = Result("cast", "cuda", 100.0, 300_000_000, Peer("torch.compile", 97.0, 0.98))
     assert " ".join(str(slower).split()[2:]) == "100.0 3000 torch.compile 97.0 0.970 >= 0.98 MISSED"
     assert dataclasses.replace(slower, microseconds=98.0).record()["met"]
+
+
+@pytest.mark.needs("vulkan")
+def test_matrix_rows_run_and_are_checked(tmp_path):
+    file = tmp_path / "rows.json"
+    done = bench("--only", "conv|fused|AB|u8.s8", "--json", file, module="benchmarks.matrix")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert [row["operations"] for row in json.loads(file.read_text())["rows"]] == [
+        *[2 * 64**3] * 3,
+        2 * (2 * 6 * 6) * 32 * (9 * 32),
+    ]
+
+
+def test_a_product_that_drops_a_step_of_its_sum_is_refused():
+    for product in {row.product for row in rows.table(small=True)}:
+        inputs = [x.astype(np.float64) for x in measure.host_inputs(product, small=True)]
+        answer = product.answer(*inputs)
+        products.check_close(product, answer.astype(product.output()[1]).astype(float), answer)
+        inputs[0][..., :8] = 0
+        with pytest.raises(WrongOutput, match="elements are wrong"):
+            products.check_close(product, product.answer(*inputs), answer)

@@ -1,0 +1,1 @@
+"""Matrix products beside cuBLAS, cuBLASLt and Triton: `python -m benchmarks.matrix`."""
