@@ -140,6 +140,11 @@ Registers Assembler::effect(Scope scope, Registers operands, int results, Action
              results);
 }
 
+void Assembler::attempt(Scope scope, Registers operands, Attempt attempt) {
+  add(scope,
+      {.kind = Kind::Attempt, .operands = std::move(operands), .attempt = std::move(attempt)}, 0);
+}
+
 void Assembler::branch(Scope scope, Register condition, Scope then, Scope otherwise) {
   add(scope, {.kind = Kind::Branch, .operands = {condition}, .bodies = {then, otherwise}}, 0);
 }

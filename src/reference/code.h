@@ -24,12 +24,15 @@ using Threads = std::span<const int>;
 /// For each of some registers, its value in thread 0; those of the other threads follow.
 using Rows = std::span<Value* const>;
 using Action = std::function<void(Threads threads, Rows operands, Rows results)>;
+/// An action that may decline; it is then tried again once other threads have run.
+using Attempt = std::function<bool(Threads threads, Rows operands)>;
 
 struct Instruction {
   enum class Kind : std::uint8_t {
     Compute,  ///< `op` on three operands.
     Query,    ///< `action`, which only sets its results.
     Effect,   ///< `action`.
+    Attempt,  ///< `attempt`.
     Loop,     ///< Operands: the extent, then first values. Results: the counter, then those values.
     Branch,   ///< On the operand.
   };
@@ -40,6 +43,7 @@ struct Instruction {
   std::optional<ir::LaneOp> op{};
   Rules rules = Rules::Logical;
   Action action{};
+  Attempt attempt{};
   /// A loop's body, or a branch's two arms.
   std::vector<Scope> bodies{};
   /// What a loop's values become at the end of each pass.
@@ -71,6 +75,7 @@ class Assembler {
 
   Registers query(Registers operands, int results, Action action);
   Registers effect(Scope scope, Registers operands, int results, Action action);
+  void attempt(Scope scope, Registers operands, Attempt attempt);
   void branch(Scope scope, Register condition, Scope then, Scope otherwise);
 
   /// Gets the loop's scope, its counter and its values, and returns their successors.
@@ -95,8 +100,9 @@ class Assembler {
 };
 
 /// Runs `code` in `threads` threads, in lockstep. `on_undefined` is called, and must throw, if the
-/// condition of a branch or the extent of a loop is undefined.
-void run(const Code& code, int threads,
+/// condition of a branch or the extent of a loop is undefined. While an attempt fails, the other
+/// arms of the branches around it run on. Returns false if in the end no thread can.
+bool run(const Code& code, int threads,
          const std::function<void(const Value&, int thread)>& on_undefined);
 
 }  // namespace lanewise::reference

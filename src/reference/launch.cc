@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "ir/definition.h"
+#include "ir/instruction.h"
 #include "ir/rewrite.h"
 #include "lanewise/error.h"
 #include "reference/host.h"
@@ -20,22 +21,31 @@ using ir::Space;
 constexpr std::int64_t kWidestStore = 128;
 constexpr int kWordBits = 32;
 
-constexpr auto kVerbs =
-    std::to_array<std::string_view>({"reads", "writes", "atomically adds to", "writes", "writes"});
 constexpr auto kSpaces = std::to_array<std::string_view>({"global", "shared", "local"});
-
-std::string_view verb_of(Touch touch) { return kVerbs[static_cast<int>(touch)]; }
 
 struct Usage {
   int narrowest = kWidestStore;
   bool is_written = false;
   bool is_read = false;
   bool has_bitwise_atomics = false;
+  bool is_issued = false;
+  bool is_opaque = false;
 };
 
 std::unordered_map<const ir::BufferNode*, Usage> usage_of(const ir::Block& body) {
   std::unordered_map<const ir::BufferNode*, Usage> usages;
   ir::visit(body, [&](const ir::Stmt& stmt) {
+    if (const auto* issue = std::get_if<ir::Issue>(&stmt)) {
+      for (const ir::Place& place : issue->places) {
+        Usage& usage = usages[place.buffer.get()];
+        usage.is_issued = true;
+        usage.narrowest = std::min(usage.narrowest, 8 * (place.unit & -place.unit));
+      }
+      const std::optional<ir::MatrixShape>& shape = issue->instruction->matrix;
+      if (shape && shape->total.fragment.threads.empty()) {
+        usages[issue->places[0].buffer.get()].is_opaque = true;
+      }
+    }
     const ir::Address* address = ir::address_of(stmt);
     if (address == nullptr) return;
     Usage& usage = usages[address->buffer.get()];
@@ -64,7 +74,15 @@ std::pair<std::string_view, int> unit_of(const ir::BufferNode& buffer) {
 
 Launch::Launch(const ir::Kernel& kernel, const std::vector<std::span<std::byte>>& globals,
                const Symbols& symbols, bool strict)
-    : kernel_(kernel), strict_(strict) {
+    : kernel_(kernel), strict_(strict), order_(kernel.threads) {
+  bool meets_without_barriers = false;
+  ir::visit(kernel.body, [&](const ir::Stmt& stmt) {
+    const auto* issue = std::get_if<ir::Issue>(&stmt);
+    if (issue == nullptr) return;
+    const ir::Effect effect = issue->instruction->effect;
+    has_issues_ = true;
+    meets_without_barriers |= effect == ir::Effect::Wait || effect == ir::Effect::Converge;
+  });
   for (std::size_t axis = 0; axis < grid_.size(); ++axis) {
     grid_[axis] = host_value(kernel.grid[axis], symbols);
   }
@@ -87,9 +105,12 @@ Launch::Launch(const ir::Kernel& kernel, const std::vector<std::span<std::byte>>
       buffer.thread_stride = (buffer.bits + 7) / 8 * 8;
       buffer.storage = Storage(buffer.thread_stride * kernel.threads);
     }
-    if (strict && usage.is_written && node->space != Space::Local) {
-      // A write to one component of a declared vector may write all of them.
-      const int grain = node->type.is_vector() ? node->type.total_bits() : usage.narrowest;
+    buffer.is_opaque = usage.is_opaque;
+    // A write to one component of a declared vector may write all of them.
+    const int grain = node->type.is_vector() ? node->type.total_bits() : usage.narrowest;
+    if (node->space == Space::Shared && (usage.is_issued || meets_without_barriers)) {
+      buffer.history.emplace(buffer.bits, grain & -grain);
+    } else if (strict && usage.is_written && node->space != Space::Local) {
       buffer.races.emplace(buffer.bits, grain & -grain, node->space == Space::Shared);
     }
   }
@@ -114,17 +135,21 @@ Access Launch::describe(const ir::Address& address, DType type, std::int64_t own
 
 void Launch::start_block() {
   ++blocks_started_;
-  barrier(true);
+  ++shared_epoch_;
+  ++global_epoch_;
+  if (has_issues_) order_.start_block();
   for (Buffer& buffer : buffers_) {
     if (buffer.node->space == Space::Global) continue;
     std::ranges::fill(buffer.storage.bytes(), std::byte{0});
     if (strict_) buffer.storage.forget(positions_[buffer.node]);
+    if (buffer.history) buffer.history->clear();
   }
 }
 
 void Launch::barrier(bool global) {
   ++shared_epoch_;
   if (global) ++global_epoch_;
+  if (has_issues_) order_.meet(0, kernel_.threads);
 }
 
 bool Launch::rewind() {
@@ -159,6 +184,10 @@ Launch::Reach Launch::reach(const Access& access, Touch touch, int thread, Rows 
       std::clamp(static_cast<std::int64_t>(index.bits), -kFar, kFar) * access.stride;
   if (place >= 0 && place + lanes * access.width - spare <= buffer.bits) return {place, lanes};
   if (!strict_) return {};
+  report_stray(buffer, touch, thread, place);
+}
+
+void Launch::report_stray(const Buffer& buffer, Touch touch, int thread, std::int64_t place) const {
   report("Access out of bounds",
          fmt::format("{} {} {}, which has room for {}. Guard the access, or correct its index.",
                      name_thread(thread, blocks_started_ - 1), verb_of(touch),
@@ -172,6 +201,10 @@ Visit Launch::visit_of(const Buffer& buffer, Touch touch, int thread) const {
 }
 
 void Launch::note(Buffer& buffer, Touch touch, int thread, std::int64_t begin, std::int64_t end) {
+  if (buffer.is_opaque || (!buffer.is_lent.empty() && buffer.is_lent[thread])) {
+    report_total(buffer, touch, thread, begin);
+  }
+  if (buffer.history) record(buffer, deed(touch, thread), begin, end, order_.known_to(thread));
   if (!buffer.races) return;
   const Visit visit = visit_of(buffer, touch, thread);
   if (const auto rival = buffer.races->note(visit, begin, end)) {
@@ -179,11 +212,11 @@ void Launch::note(Buffer& buffer, Touch touch, int thread, std::int64_t begin, s
   }
 }
 
-void Launch::read(int buffer, int thread, std::int64_t place, int width, Value& value) const {
-  const Buffer& from = buffers_[buffer];
+void Launch::read(const Buffer& from, int thread, std::int64_t place, int width,
+                  Value& value) const {
   if (from.storage.read(thread * from.thread_stride + place, width, value)) return;
   value.cause = {.number = place + std::countr_zero(value.undefined),
-                 .subject = static_cast<std::uint32_t>(buffer),
+                 .subject = static_cast<std::uint32_t>(&from - buffers_.data()),
                  .thread = static_cast<std::uint32_t>(thread),
                  .is_in_order = true};
 }
@@ -227,7 +260,7 @@ void Launch::load(const Access& access, Threads threads, Rows operands, Rows res
       value = {};
       if (lane >= lanes) continue;
       const std::int64_t place = first + lane * access.width;
-      read(access.buffer, thread, place, access.width, value);
+      read(buffer, thread, place, access.width, value);
       if (has_claims) blur_contested(access, thread, place, value);
       if (access.is_bool) normalize_bool(value);
     }
@@ -269,7 +302,7 @@ void Launch::update(const Access& access, const ir::LaneOp& op, Threads threads,
       }
     }
     Value value;
-    read(access.buffer, thread, place, kWordBits - spare, value);
+    read(buffer, thread, place, kWordBits - spare, value);
     value = apply(op, Rules::Logical, operand, value, value);
     require_storable(buffer, place, value, thread);
     buffer.storage.write(thread * buffer.thread_stride + place, kWordBits - spare, value);
@@ -279,9 +312,25 @@ void Launch::update(const Access& access, const ir::LaneOp& op, Threads threads,
 // Reports.
 
 void Launch::require_all(Threads threads, std::string_view construct) const {
+  require_groups(threads, kernel_.threads, construct);
+}
+
+void Launch::require_groups(Threads threads, int size, std::string_view construct) const {
   if (!strict_ || std::ssize(threads) == kernel_.threads) return;
   int missing = 0;
-  while (missing < std::ssize(threads) && threads[missing] == missing) ++missing;
+  while (!threads.empty()) {
+    const int first = threads[0] / size * size;
+    const int count = std::min(size, kernel_.threads - first);
+    int present = 0;
+    while (present < count && present < std::ssize(threads) &&
+           threads[present] == first + present) {
+      ++present;
+    }
+    missing = first + present;
+    if (present < count) break;
+    threads = threads.subspan(count);
+  }
+  if (threads.empty()) return;
   report(fmt::format("Divergent {}", construct),
          fmt::format("{} reaches a {} that thread {} does not. Move it out of the condition or "
                      "the loop in which threads differ.",

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "reference/code.h"
+#include "reference/order.h"
 #include "reference/races.h"
 #include "reference/reference.h"
 #include "reference/storage.h"
@@ -24,8 +25,26 @@ struct Access {
   bool is_bool = false;
 };
 
+/// The threads that a Converge joins.
+inline constexpr int kSubgroup = 32;
+
 class Launch {
  public:
+  struct Buffer {
+    const ir::BufferNode* node = nullptr;
+    Storage storage;
+    std::int64_t bits = 0;
+    std::int64_t thread_stride = 0;  ///< In bits; zero unless the buffer is local.
+    std::optional<RaceDetector> races;
+    std::vector<std::byte> original;  ///< Of a global buffer, if `rewind` may need it.
+    /// Takes the place of `races` where more than barriers order the accesses.
+    std::optional<History> history;
+    // Of totals: whether only instructions may touch them, and for each thread whether one does
+    // now.
+    bool is_opaque = false;
+    std::vector<bool> is_lent;
+  };
+
   /// Unless `strict`, nothing is a fault: stray loads give zero, and stray stores are dropped.
   Launch(const ir::Kernel& kernel, const std::vector<std::span<std::byte>>& globals,
          const Symbols& symbols, bool strict);
@@ -45,19 +64,31 @@ class Launch {
 
   /// Raises unless every thread of the block is among `threads`.
   void require_all(Threads threads, std::string_view construct) const;
+  /// Raises unless `threads` are whole aligned groups of `size`; the block's end may cut the last.
+  void require_groups(Threads threads, int size, std::string_view construct) const;
   void require(const Value& condition, int thread, std::string_view message) const;
   [[noreturn]] void report_undefined(const Value& value, int thread, std::string_view sink) const;
 
- private:
-  struct Buffer {
-    const ir::BufferNode* node = nullptr;
-    Storage storage;
-    std::int64_t bits = 0;
-    std::int64_t thread_stride = 0;  ///< In bits; zero unless the buffer is local.
-    std::optional<RaceDetector> races;
-    std::vector<std::byte> original;  ///< Of a global buffer, if `rewind` may need it.
-  };
+  // For instructions. Offsets and lengths are in bytes.
+  bool has_issues() const { return has_issues_; }
+  int threads() const { return kernel_.threads; }
+  Order& order() { return order_; }
+  Buffer& buffer(const ir::Buffer& node) { return buffers_[positions_.at(node.get())]; }
+  /// One that `thread` does itself, now.
+  Deed deed(Touch touch, int thread) const {
+    return {.event = order_.now(), .thread = static_cast<std::uint16_t>(thread), .touch = touch};
+  }
+  void require_inside(const Buffer& buffer, Touch touch, int thread, std::int64_t offset,
+                      std::int64_t bytes) const;
+  /// Checks an access. If several threads make it, `known` is what they all know.
+  void touch(Buffer& buffer, const Deed& deed, std::int64_t offset, std::int64_t bytes,
+             const Knowledge* known = nullptr);
+  /// Checks nothing. `place` and `width` are in bits.
+  void read(const Buffer& from, int thread, std::int64_t place, int width, Value& value) const;
+  std::string name_thread(int thread) const { return name_thread(thread, blocks_started_ - 1); }
+  [[noreturn]] void report(std::string_view fault, std::string_view details) const;
 
+ private:
   /// The lanes that take part, from bit `place` of the buffer.
   struct Reach {
     std::int64_t place = 0;
@@ -67,7 +98,8 @@ class Launch {
   Reach reach(const Access& access, Touch touch, int thread, Rows operands, int spare = 0) const;
   Visit visit_of(const Buffer& buffer, Touch touch, int thread) const;
   void note(Buffer& buffer, Touch touch, int thread, std::int64_t begin, std::int64_t end);
-  void read(int buffer, int thread, std::int64_t place, int width, Value& value) const;
+  void record(Buffer& buffer, const Deed& deed, std::int64_t begin, std::int64_t end,
+              const Knowledge& known);
   void blur_contested(const Access& access, int thread, std::int64_t place, Value& value) const;
   void require_storable(const Buffer& buffer, std::int64_t place, const Value& value,
                         int thread) const;
@@ -76,10 +108,15 @@ class Launch {
   std::string name_place(const Buffer& buffer, std::int64_t place) const;
   [[noreturn]] void report_race(const Buffer& buffer, std::int64_t place, const Visit& earlier,
                                 const Visit& later) const;
-  [[noreturn]] void report(std::string_view fault, std::string_view details) const;
+  [[noreturn]] void report_stray(const Buffer& buffer, Touch touch, int thread,
+                                 std::int64_t place) const;
+  [[noreturn]] void report_total(const Buffer& buffer, Touch touch, int thread,
+                                 std::int64_t place) const;
 
   const ir::Kernel& kernel_;
   bool strict_;
+  bool has_issues_ = false;
+  Order order_;
   std::array<std::int64_t, 3> grid_{};
   std::vector<Buffer> buffers_;
   std::unordered_map<const ir::BufferNode*, int> positions_;

@@ -1,5 +1,6 @@
 // Runs each instruction in all the threads that reach it before the next one starts.
 #include <numeric>
+#include <utility>
 
 #include "reference/code.h"
 
@@ -9,6 +10,17 @@ namespace {
 using Kind = Instruction::Kind;
 using OnUndefined = std::function<void(const Value&, int)>;
 
+/// How far some threads have come in a scope.
+struct Frame {
+  Scope scope;
+  std::vector<int> threads;
+  std::size_t next = 0;
+  /// The body or the arms of instruction `next`, once it has begun.
+  std::vector<Frame> inner = {};
+  /// In a loop's body.
+  std::int64_t pass = 0;
+};
+
 class Machine {
  public:
   Machine(const Code& code, int threads, const OnUndefined& on_undefined)
@@ -17,9 +29,21 @@ class Machine {
         on_undefined_(on_undefined),
         values_(static_cast<std::size_t>(code.registers) * threads) {}
 
-  void run(Scope scope, Threads threads) {
-    if (threads.empty()) return;
-    for (const Instruction& instruction : code_.scopes[scope]) {
+  bool run(Frame frame) {
+    while (!resume(frame)) {
+      if (!std::exchange(has_moved_, false)) return false;
+    }
+    return true;
+  }
+
+ private:
+  /// Whether the threads have reached the end of the scope.
+  bool resume(Frame& frame) {
+    const Threads threads = frame.threads;
+    if (threads.empty()) return true;
+    const std::vector<Instruction>& instructions = code_.scopes[frame.scope];
+    for (; frame.next < instructions.size(); ++frame.next) {
+      const Instruction& instruction = instructions[frame.next];
       switch (instruction.kind) {
         case Kind::Compute:
           compute(instruction, threads);
@@ -28,17 +52,21 @@ class Machine {
         case Kind::Effect:
           act(instruction, threads);
           break;
+        case Kind::Attempt:
+          if (!instruction.attempt(threads, rows_of(instruction))) return false;
+          has_moved_ = true;
+          break;
         case Kind::Loop:
-          loop(instruction, threads);
+          if (!loop(instruction, frame)) return false;
           break;
         case Kind::Branch:
-          branch(instruction, threads);
+          if (!branch(instruction, frame)) return false;
           break;
       }
     }
+    return true;
   }
 
- private:
   Value* row(Register slot) { return values_.data() + static_cast<std::size_t>(slot) * threads_; }
 
   const Value* decided(Register slot, Threads threads) {
@@ -74,47 +102,69 @@ class Machine {
     }
   }
 
-  void act(const Instruction& instruction, Threads threads) {
+  Rows rows_of(const Instruction& instruction) {
     rows_.clear();
     for (const Register operand : instruction.operands) rows_.push_back(row(operand));
     for (const Register result : instruction.results) rows_.push_back(row(result));
-    const Rows rows = rows_;
+    return rows_;
+  }
+
+  void act(const Instruction& instruction, Threads threads) {
+    const Rows rows = rows_of(instruction);
     instruction.action(threads, rows.first(instruction.operands.size()),
                        rows.last(instruction.results.size()));
   }
 
-  void loop(const Instruction& instruction, Threads threads) {
-    const Value* extents = decided(instruction.operands[0], threads);
+  /// Sets the counter, and leaves in `body` the threads that make its pass.
+  void start_pass(const Instruction& instruction, Frame& body) {
+    const Value* extents = row(instruction.operands[0]);
     Value* counter = row(instruction.results[0]);
-    for (std::size_t i = 1; i < instruction.results.size(); ++i) {
-      copy(instruction.operands[i], instruction.results[i], threads);
+    std::size_t left = 0;
+    for (const int thread : body.threads) {
+      counter[thread].bits = static_cast<Bits>(body.pass);
+      counter[thread].undefined = 0;
+      if (body.pass < static_cast<std::int64_t>(extents[thread].bits))
+        body.threads[left++] = thread;
     }
-    std::vector<int> running(threads.begin(), threads.end());
-    for (std::int64_t pass = 0; !running.empty(); ++pass) {
-      std::size_t left = 0;
-      for (const int thread : running) {
-        counter[thread].bits = static_cast<Bits>(pass);
-        counter[thread].undefined = 0;
-        if (pass < static_cast<std::int64_t>(extents[thread].bits)) running[left++] = thread;
-      }
-      running.resize(left);
-      run(instruction.bodies[0], running);
-      for (std::size_t i = 0; i < instruction.next.size(); ++i) {
-        copy(instruction.next[i], instruction.results[i + 1], running);
-      }
-    }
+    body.threads.resize(left);
+    body.next = 0;
   }
 
-  void branch(const Instruction& instruction, Threads threads) {
-    const Value* condition = decided(instruction.operands[0], threads);
-    std::vector<int> sorted(threads.size());
-    std::size_t taken = 0;
-    for (const int thread : threads) taken += condition[thread].bits;
-    int* then = sorted.data();
-    int* otherwise = then + taken;
-    for (const int thread : threads) *(condition[thread].bits != 0 ? then : otherwise)++ = thread;
-    run(instruction.bodies[0], Threads(sorted).first(taken));
-    run(instruction.bodies[1], Threads(sorted).subspan(taken));
+  bool loop(const Instruction& instruction, Frame& frame) {
+    if (frame.inner.empty()) {
+      decided(instruction.operands[0], frame.threads);
+      for (std::size_t i = 1; i < instruction.results.size(); ++i) {
+        copy(instruction.operands[i], instruction.results[i], frame.threads);
+      }
+      start_pass(instruction,
+                 frame.inner.emplace_back(Frame{instruction.bodies[0], frame.threads}));
+    }
+    for (Frame& body = frame.inner[0]; !body.threads.empty(); start_pass(instruction, body)) {
+      if (!resume(body)) return false;
+      for (std::size_t i = 0; i < instruction.next.size(); ++i) {
+        copy(instruction.next[i], instruction.results[i + 1], body.threads);
+      }
+      ++body.pass;
+    }
+    frame.inner.clear();
+    return true;
+  }
+
+  bool branch(const Instruction& instruction, Frame& frame) {
+    std::vector<Frame>& arms = frame.inner;
+    if (arms.empty()) {
+      const Value* condition = decided(instruction.operands[0], frame.threads);
+      for (const Scope body : instruction.bodies) {
+        arms.emplace_back(Frame{body, {}}).threads.reserve(frame.threads.size());
+      }
+      for (const int thread : frame.threads) {
+        arms[condition[thread].bits != 0 ? 0 : 1].threads.push_back(thread);
+      }
+    }
+    const bool first_is_done = resume(arms[0]);
+    if (!resume(arms[1]) || !first_is_done) return false;
+    arms.clear();
+    return true;
   }
 
   const Code& code_;
@@ -122,14 +172,16 @@ class Machine {
   const OnUndefined& on_undefined_;
   std::vector<Value> values_;
   std::vector<Value*> rows_;
+  /// Only an attempt that succeeds can let another do so.
+  bool has_moved_ = false;
 };
 
 }  // namespace
 
-void run(const Code& code, int threads, const OnUndefined& on_undefined) {
+bool run(const Code& code, int threads, const OnUndefined& on_undefined) {
   std::vector<int> all(threads);
   std::iota(all.begin(), all.end(), 0);
-  Machine(code, threads, on_undefined).run(0, all);
+  return Machine(code, threads, on_undefined).run({0, std::move(all)});
 }
 
 }  // namespace lanewise::reference

@@ -8,11 +8,17 @@ namespace {
 
 bool is_bitwise(Touch touch) { return touch == Touch::And || touch == Touch::Or; }
 
+}  // namespace
+
 bool commute(Touch a, Touch b) {
   return a == b ? a != Touch::Write : is_bitwise(a) && is_bitwise(b);
 }
 
-}  // namespace
+std::string_view verb_of(Touch touch) {
+  constexpr auto kVerbs = std::to_array<std::string_view>(
+      {"reads", "writes", "atomically adds to", "writes", "writes"});
+  return kVerbs[static_cast<int>(touch)];
+}
 
 RaceDetector::RaceDetector(std::int64_t bits, int grain, bool is_shared)
     : grain_shift_(std::countr_zero(static_cast<unsigned>(grain))),

@@ -7,12 +7,17 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 #include <unordered_map>
 #include <vector>
 
 namespace lanewise::reference {
 
 enum class Touch : std::uint8_t { Read, Write, Add, And, Or };
+
+/// Whether two accesses give the same result in either order.
+bool commute(Touch a, Touch b);
+std::string_view verb_of(Touch touch);
 
 struct Visit {
   std::uint32_t block = 0;

@@ -2,8 +2,8 @@
 #include <utility>
 
 #include "ir/rewrite.h"
-#include "lanewise/error.h"
 #include "reference/host.h"
+#include "reference/issues.h"
 #include "reference/launch.h"
 
 namespace lanewise::reference {
@@ -31,10 +31,12 @@ void reduce_groups(const ir::AllReduce& reduce, const ir::LaneOp& op, int thread
 
 class KernelTranslator {
  public:
-  KernelTranslator(const ir::Kernel& kernel, const Symbols& symbols, Launch& launch, bool strict)
+  KernelTranslator(const ir::Kernel& kernel, const Symbols& symbols, Launch& launch, Issues& issues,
+                   bool strict)
       : kernel_(kernel),
         symbols_(symbols),
         launch_(launch),
+        issues_(issues),
         strict_(strict),
         rules_(ir::is_index(kernel.thread->type) ? Rules::Logical : Rules::Legal) {}
 
@@ -54,6 +56,8 @@ class KernelTranslator {
       code_.effect(scope, {}, 0,
                    [&launch = launch_](Threads, Rows, Rows) { launch.start_block(); });
       translate(kernel_.body, scope);
+      code_.effect(scope, {}, 0,
+                   [&issues = issues_](Threads, Rows, Rows) { issues.finish_block(); });
       return;
     }
     const Register extent = code_.constant(static_cast<Bits>(launch_.grid()[axis]));
@@ -158,7 +162,9 @@ class KernelTranslator {
   void add(const ir::Shuffle& shuffle, Scope scope) {
     const auto exchange = [&launch = launch_, &shuffle, all = kernel_.threads](
                               Threads threads, Rows operands, Rows results) {
-      launch.require_all(threads, "shuffle");
+      // Only instructions give threads roles; in a user's kernel the whole block must come.
+      launch.require_groups(threads, launch.has_issues() ? std::max(shuffle.width, kSubgroup) : all,
+                            "shuffle");
       for (const int thread : threads) {
         const int partner = thread ^ shuffle.mask;
         launch.require({partner < all ? 1U : 0U, 0, {}}, thread, "a shuffle leaves the block");
@@ -183,8 +189,16 @@ class KernelTranslator {
     variables_[reduce.var] = code_.effect(scope, value(reduce.value), type.lanes(), combine);
   }
 
-  static void add(const ir::Issue& /*issue*/, Scope /*scope*/) {
-    throw InternalError("the simulator has no meaning for an instruction");
+  void add(const ir::Issue& issue, Scope scope) {
+    Registers operands;
+    for (const ir::Place& place : issue.places) operands.push_back(widened(place.index));
+    for (const Expr& operand : issue.operands) {
+      std::ranges::copy(value(operand), std::back_inserter(operands));
+    }
+    code_.attempt(scope, std::move(operands),
+                  [&issues = issues_, &issue](Threads threads, Rows rows) {
+                    return issues.run(issue, threads, rows);
+                  });
   }
 
   void add(const ir::Check& check, Scope scope) {
@@ -201,6 +215,7 @@ class KernelTranslator {
   const ir::Kernel& kernel_;
   const Symbols& symbols_;
   Launch& launch_;
+  Issues& issues_;
   bool strict_;
   Rules rules_;
   Assembler code_;
@@ -214,12 +229,16 @@ class KernelTranslator {
 void execute(const ir::Kernel& kernel, const std::vector<std::span<std::byte>>& globals,
              const Symbols& symbols, bool strict) {
   Launch launch(kernel, globals, symbols, strict);
-  const Code code = KernelTranslator(kernel, symbols, launch, strict).translate();
+  Issues issues(launch, symbols);
+  const Code code = KernelTranslator(kernel, symbols, launch, issues, strict).translate();
   const auto on_undefined = [&](const Value& value, int thread) {
     launch.report_undefined(value, thread, "a branch");
   };
-  run(code, kernel.threads, on_undefined);
-  if (launch.rewind()) run(code, kernel.threads, on_undefined);
+  const auto run_grid = [&] {
+    if (!run(code, kernel.threads, on_undefined)) issues.report_deadlock();
+  };
+  run_grid();
+  if (launch.rewind()) run_grid();
 }
 
 void simulate(const ir::Kernel& kernel, const std::vector<std::span<std::byte>>& globals,
