@@ -17,6 +17,7 @@ LAYERS = [
     "emit",
     "reference",
     "compile",
+    "ops",
 ]
 RANK = {folder: rank for rank, line in enumerate(LAYERS) for folder in line.split()}
 RUNTIME_HEADERS = {"array.h", "device.h", "dtype.h", "error.h"}
@@ -48,6 +49,10 @@ def test_includes_point_downwards():
 def test_the_runtime_knows_nothing_of_the_compiler():
     public = {rest for _, first, rest in includes("src/runtime") if first == "lanewise"}
     assert public <= RUNTIME_HEADERS
+
+
+def test_ready_kernels_use_the_public_interface_alone():
+    assert {first for _, first, _ in includes("src/ops")} == {"lanewise", "ops"}
 
 
 def test_public_headers_include_no_private_ones():

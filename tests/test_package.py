@@ -26,7 +26,7 @@ def declared(body):
 
 def test_the_stubs_declare_every_public_name_with_its_parameters():
     nodes = [node for node in declared(STUB.body) if node.name in lw.__all__]
-    assert {node.name for node in nodes} == set(lw.__all__)
+    assert {node.name for node in nodes} == set(lw.__all__) - {"ops"}
     functions = [(lw, node) for node in nodes if isinstance(node, ast.FunctionDef)]
     for kind in nodes:
         if isinstance(kind, ast.ClassDef) and not kind.name.endswith("Error"):

@@ -9,6 +9,7 @@
 #include "lanewise/error.h"
 #include "lanewise/expr.h"
 #include "lanewise/kernel.h"
+#include "lanewise/ops.h"
 #include "lanewise/schedule.h"
 #include "lanewise/target.h"
 #include "lanewise/tensor.h"

@@ -1,6 +1,6 @@
 """Low-precision tensor kernels, written once, for CUDA, Vulkan and WebGPU."""
 
-from lanewise import _core, _libraries
+from lanewise import _core, _libraries, ops
 from lanewise._core import (
     ArgumentError,
     Array,
@@ -114,6 +114,7 @@ __all__ = [
     "maximum",
     "min",
     "minimum",
+    "ops",
     "placeholder",
     "popcount",
     "reduce_axis",

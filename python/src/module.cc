@@ -55,6 +55,7 @@ void bind_module(nb::module_& module) {
   bind_schedules(module);
   bind_arrays(module);
   bind_kernels(module);
+  bind_ops(module);
   module.def("add_library_folder", [](const nb::bytes& folder) {
     runtime::add_library_folder({folder.c_str(), folder.size()});
   });

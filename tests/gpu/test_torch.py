@@ -209,3 +209,11 @@ def test_a_tensor_may_pass_two_to_the_31_elements():
     assert y[-1, :3].tolist() == [139, 140, 141]
     x += (count(rows) % 251).to(torch.uint8)[:, None]
     assert torch.equal(y, x)
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.bfloat16, torch.float8_e4m3fn])
+def test_matmul_takes_batches_and_transposed_views(dtype):
+    torch.manual_seed(0)
+    x, w = (torch.randint(-3, 4, (*rows, 256), device=DEVICE).float() for rows in [(2, 50), (72,)])
+    y = lw.ops.matmul(x.to(dtype), w.to(dtype).T, torch.float32)
+    assert torch.equal(y, x @ w.T)

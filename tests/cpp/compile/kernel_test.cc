@@ -134,4 +134,13 @@ TEST_F(Scaling, AKernelShowsItsCode) {
   EXPECT_THROW(kernel.ir("machine"), lw::ArgumentError);
 }
 
+TEST(Matmul, MultipliesABatchOfRowsByAMatrix) {
+  const lw::Array a = integers({1, 2, 3, 4}).view("int32", {2, 1, 2});
+  const lw::Array b = integers({1, 0, -1, 0, 1, 10}).view("int32", {2, 3});
+  const lw::Array y = lw::ops::matmul(a, b, "float32");
+  EXPECT_THAT(y.shape(), ElementsAre(2, 1, 3));
+  EXPECT_THAT(y.to_vector<float>(), ElementsAre(1, 2, 19, 3, 4, 37));
+  EXPECT_THROW(lw::ops::matmul(b, b), lw::ArgumentError);
+}
+
 }  // namespace

@@ -1,0 +1,5 @@
+"""Ready kernels. Each is a plain definition with the default schedule, built at its first use."""
+
+from lanewise._ops import matmul
+
+__all__ = ["matmul"]
