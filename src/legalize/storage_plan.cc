@@ -4,8 +4,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <numeric>
 #include <unordered_map>
 
+#include "ir/instruction.h"
 #include "ir/rewrite.h"
 
 namespace lanewise::legalize {
@@ -53,6 +55,25 @@ void collect(const ir::Block& block, double trips,
   }
 }
 
+/// The largest unit that divides every place and pitch at which a matrix instruction reaches the
+/// buffer, or 0 if none does.
+int matrix_unit(const ir::Kernel& kernel, const ir::Buffer& buffer) {
+  int bytes = 0;
+  ir::visit(kernel.body, [&](const ir::Stmt& stmt) {
+    const auto* issue = std::get_if<ir::Issue>(&stmt);
+    if (issue == nullptr || !issue->instruction->matrix) return;
+    const ir::MatrixShape& shape = *issue->instruction->matrix;
+    for (const ir::Place& place : issue->places) {
+      if (place.buffer != buffer) continue;
+      bytes = std::gcd(bytes, place.unit);
+      for (const auto& rows : {shape.a.shared, shape.b.shared}) {
+        if (rows) bytes = std::gcd(bytes, rows->pitch);
+      }
+    }
+  });
+  return 8 * bytes;
+}
+
 /// The largest unit that is sure to divide the length of a global buffer.
 int global_padding(const ir::BufferNode& buffer, const runtime::Capabilities& target,
                    arith::Analyzer& analyzer) {
@@ -95,12 +116,16 @@ double cost_of_unit(const Uses& uses, int unit, arith::Analyzer& analyzer) {
   return total;
 }
 
-/// The one unit of a buffer that has no views.
-int single_unit(const BufferPlan& plan, const Uses& uses, arith::Analyzer& analyzer) {
+/// The one unit of a buffer that has no views. Matrices take the widest that they can: a driver
+/// may go by the declared type for the width of its own accesses.
+int single_unit(const BufferPlan& plan, const Uses& uses, int for_matrices,
+                arith::Analyzer& analyzer) {
   int best = kWordBits;
   for (const int unit : {kWidestUnit / 2, kWidestUnit}) {
-    if (allows_wide_unit(plan, uses, unit) &&
-        cost_of_unit(uses, unit, analyzer) < cost_of_unit(uses, best, analyzer)) {
+    if (!allows_wide_unit(plan, uses, unit)) continue;
+    if (for_matrices != 0
+            ? unit <= for_matrices
+            : cost_of_unit(uses, unit, analyzer) < cost_of_unit(uses, best, analyzer)) {
       best = unit;
     }
   }
@@ -142,8 +167,8 @@ ir::Buffer declare(const BufferPlan& plan, int unit) {
   return std::make_shared<const ir::BufferNode>(std::move(node));
 }
 
-BufferPlan plan_buffer(const ir::Buffer& buffer, Uses& uses, const runtime::Capabilities& target,
-                       arith::Analyzer& analyzer) {
+BufferPlan plan_buffer(const ir::Kernel& kernel, const ir::Buffer& buffer, Uses& uses,
+                       const runtime::Capabilities& target, arith::Analyzer& analyzer) {
   const bool global = buffer->space == ir::Space::Global;
   const bool local = buffer->space == ir::Space::Local;
   BufferPlan plan;
@@ -173,7 +198,7 @@ BufferPlan plan_buffer(const ir::Buffer& buffer, Uses& uses, const runtime::Capa
     }
     choose_viewed_units(plan, uses, target);
   } else {
-    if (!local) unit = single_unit(plan, uses, analyzer);
+    if (!local) unit = single_unit(plan, uses, matrix_unit(kernel, buffer), analyzer);
     plan.load_units = plan.store_units = {unit};
   }
   plan.legal = declare(plan, unit);
@@ -219,7 +244,7 @@ std::vector<BufferPlan> plan_buffers(const ir::Kernel& kernel, const runtime::Ca
   std::vector<BufferPlan> plans;
   plans.reserve(kernel.buffers.size());
   for (const ir::Buffer& buffer : kernel.buffers) {
-    plans.push_back(plan_buffer(buffer, uses[buffer.get()], target, analyzer));
+    plans.push_back(plan_buffer(kernel, buffer, uses[buffer.get()], target, analyzer));
   }
   return plans;
 }

@@ -24,10 +24,14 @@ Words with_text(Words before, std::string_view text, const Words& after) {
   return joined(std::move(before), after);
 }
 
-Assembler::Assembler() {
+Assembler::Assembler(spv::MemoryModel model) {
   require(spv::Capability::Shader);
+  if (model == spv::MemoryModel::Vulkan) {
+    require(spv::Capability::VulkanMemoryModel);
+    require("SPV_KHR_vulkan_memory_model");
+  }
   add(Section::MemoryModel, spv::Op::OpMemoryModel,
-      {word(spv::AddressingModel::Logical), word(spv::MemoryModel::GLSL450)});
+      {word(spv::AddressingModel::Logical), word(model)});
 }
 
 void Assembler::add(Section section, spv::Op op, const Words& operands) {
@@ -50,6 +54,13 @@ Id Assembler::glsl(std::uint32_t number, DType type, Words operands) {
   }
   operands.insert(operands.begin(), {glsl_, number});
   return value(spv::Op::OpExtInst, type, std::move(operands));
+}
+
+Words Assembler::coherently(Words operands, bool writes) {
+  using enum spv::MemoryAccessMask;
+  if (!has_vulkan_model()) return operands;
+  const auto mask = (writes ? MakePointerAvailable : MakePointerVisible) | NonPrivatePointer;
+  return joined(std::move(operands), {word(mask), unsigned_constant(word(spv::Scope::Workgroup))});
 }
 
 void Assembler::require(spv::Capability capability) {

@@ -44,7 +44,7 @@ class Assembler {
     Count,
   };
 
-  Assembler();
+  explicit Assembler(spv::MemoryModel model);
 
   Id new_id() { return next_id_++; }
   void add(Section section, spv::Op op, const Words& operands);
@@ -57,6 +57,10 @@ class Assembler {
   Id value(spv::Op op, Id type, Words operands);
   /// Adds instruction `number` of GLSL.std.450.
   Id glsl(std::uint32_t number, DType type, Words operands);
+
+  bool has_vulkan_model() const { return needs(spv::Capability::VulkanMemoryModel); }
+  /// The `operands` of a load or store, and then what lets a barrier order it within a block.
+  Words coherently(Words operands, bool writes);
 
   void require(spv::Capability capability);
   void require(const std::string& extension);

@@ -3,9 +3,11 @@
 #define SPV_ENABLE_UTILITY_CODE
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <spirv/unified1/GLSL.std.450.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -39,6 +41,9 @@ enum class Kind : std::uint8_t {
   BuiltIn,
   Glsl,
   PackedFormat,
+  Encoding,
+  Access,
+  Signs,
 };
 
 /// The kinds of the operands that follow the type and the result. The last kind repeats.
@@ -54,7 +59,14 @@ std::vector<Kind> operand_kinds(spv::Op op, Operands operands) {
     case OpDecorate:
       return {Reference, Decoration, operands[1] == word(spv::Decoration::BuiltIn) ? BuiltIn : Number};
     case OpMemberDecorate: return {Reference, Number, Decoration, Number};
-    case OpTypeInt: case OpTypeFloat: return {Number};
+    case OpTypeInt: return {Number};
+    case OpTypeFloat: return {Number, Encoding};
+    case OpLoad: return {Reference, Access, Reference};
+    case OpStore: return {Reference, Reference, Access, Reference};
+    case OpCooperativeMatrixLoadKHR: return {Reference, Reference, Reference, Access, Reference};
+    case OpCooperativeMatrixStoreKHR:
+      return {Reference, Reference, Reference, Reference, Access, Reference};
+    case OpCooperativeMatrixMulAddKHR: return {Reference, Reference, Reference, Signs};
     case OpTypeVector: case OpCompositeExtract: return {Reference, Number};
     case OpTypePointer: case OpVariable: return {Storage, Reference};
     case OpFunction: return {NoFlags, Reference};
@@ -92,6 +104,21 @@ std::string glsl_name(std::uint32_t number) {
 #undef NAMED
   const auto found = names.find(number);
   return found != names.end() ? std::string(found->second) : std::to_string(number);
+}
+
+// Nor have the masks. These are their lowest bits.
+constexpr std::array kAccessFlags = {"Volatile",           "Aligned",
+                                     "Nontemporal",        "MakePointerAvailable",
+                                     "MakePointerVisible", "NonPrivatePointer"};
+constexpr std::array kSignFlags = {"MatrixASignedComponentsKHR", "MatrixBSignedComponentsKHR",
+                                   "MatrixCSignedComponentsKHR", "MatrixResultSignedComponentsKHR"};
+
+std::string flags_text(std::span<const char* const> flags, std::uint32_t mask) {
+  std::vector<std::string_view> set;
+  for (std::size_t bit = 0; bit < flags.size(); ++bit) {
+    if ((mask >> bit & 1) != 0) set.emplace_back(flags[bit]);
+  }
+  return fmt::to_string(fmt::join(set, "|"));
 }
 
 std::string_view text_of(Operands operands) {
@@ -166,6 +193,7 @@ class Lister {
     const bool stated = instruction.op == OpName;
     const Id id = stated ? instruction.operands[0] : instruction.result;
     if (instruction.op == OpTypeInt || instruction.op == OpTypeFloat) scalars_[id] = instruction;
+    if (instruction.op == OpConstant) numbers_[id] = instruction.operands[0];
     std::string name =
         stated ? std::string(text_of(instruction.operands.subspan(1))) : describe(instruction);
     if (name.empty() || names_.contains(id)) return;
@@ -182,7 +210,10 @@ class Lister {
       case OpTypeVoid: return "void";
       case OpTypeBool: return "bool";
       case OpTypeInt: return fmt::format("{}int{}", operands[1] != 0 ? "" : "u", operands[0]);
-      case OpTypeFloat: return fmt::format("float{}", operands[0]);
+      case OpTypeFloat: return fmt::format("{}float{}", operands.size() > 1 ? "b" : "", operands[0]);
+      case OpTypeCooperativeMatrixKHR:
+        return fmt::format("{}_{}x{}_{}", name(operands[0]), numbers_.at(operands[2]), numbers_.at(operands[3]),
+                           std::array{"a", "b", "total"}.at(numbers_.at(operands[4])));
       case OpTypeVector: return fmt::format("{}x{}", name(operands[0]), operands[1]);
       case OpTypeArray: case OpTypeRuntimeArray: return name(operands[0]) + "_array";
       case OpTypePointer: return spell(Kind::Storage, operands[0]) + '_' + name(operands[1]);
@@ -250,6 +281,9 @@ class Lister {
       case Kind::Decoration: return DecorationToString(spv::Decoration{value});
       case Kind::BuiltIn: return BuiltInToString(spv::BuiltIn{value});
       case Kind::PackedFormat: return PackedVectorFormatToString(spv::PackedVectorFormat{value});
+      case Kind::Encoding: return FPEncodingToString(spv::FPEncoding{value});
+      case Kind::Access: return flags_text(kAccessFlags, value);
+      case Kind::Signs: return flags_text(kSignFlags, value);
       case Kind::Glsl: return glsl_name(value);
       default: return std::to_string(value);
         // clang-format on
@@ -259,6 +293,8 @@ class Lister {
   std::unordered_map<Id, std::string> names_;
   std::unordered_set<std::string> taken_;
   std::unordered_map<Id, Instruction> scalars_;
+  /// The lowest word of each constant.
+  std::unordered_map<Id, std::uint32_t> numbers_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 
@@ -14,6 +15,7 @@
 #include "emit/names.h"
 #include "emit/placement.h"
 #include "emit/spirv/assembler.h"
+#include "emit/spirv/matrices.h"
 #include "emit/spirv/operations.h"
 #include "ir/rewrite.h"
 #include "lanewise/error.h"
@@ -46,7 +48,8 @@ bool has_global_barrier(const ir::Kernel& kernel) {
 
 class SpirvWriter {
  public:
-  explicit SpirvWriter(const runtime::Capabilities& target) : target_(target) {}
+  SpirvWriter(const runtime::Capabilities& target, spv::MemoryModel model)
+      : target_(target), out_(model) {}
 
   Module write(const std::vector<ir::Kernel>& kernels) {
     Module module;
@@ -69,6 +72,8 @@ class SpirvWriter {
     std::vector<View> views;
     /// Whether plain loads and stores are spelled as atomic ones.
     bool all_atomic = false;
+    /// Whether threads pass values through it, across barriers.
+    bool coherent = false;
   };
   struct SharedArray {
     std::string name;
@@ -120,6 +125,9 @@ class SpirvWriter {
     const Id function = open_function(entry, {out_.shared_type(OpTypeVoid, {})});
     begin_block(out_.new_id());
     for (SharedArray& array : shared_arrays_) array.in_use = false;
+    matrices_.emplace(
+        out_, kernel, [this](const ir::Place& place) { return pointer(place); },
+        [this](Id id, std::string_view text) { name(id, text); });
     declare_buffers(kernel);
     read_parameters(kernel, entry);
     const Words inputs = read_position(kernel);
@@ -197,17 +205,21 @@ class SpirvWriter {
 
   void declare_buffers(const ir::Kernel& kernel) {
     memory_.clear();
-    const bool coherent = has_global_barrier(kernel);
+    const bool orders_global = has_global_barrier(kernel);
     std::uint32_t binding = 0;
     for (const BufferUse& use : buffer_uses(kernel)) {
+      if (matrices_->holds_totals(use.buffer)) continue;
       Memory& memory = memory_[use.buffer];
+      memory.coherent = use.buffer->space == ir::Space::Global
+                            ? use.written && orders_global
+                            : use.buffer->space == ir::Space::Shared;
       memory.all_atomic = use.atomic && use.types.size() == 1;
       if (use.buffer->space != ir::Space::Global) {
         memory.views = {{use.buffer->type, declare_array(*use.buffer)}};
         continue;
       }
       for (const DType type : use.types) {
-        memory.views.push_back({type, declare_view(use, type, binding, coherent)});
+        memory.views.push_back({type, declare_view(use, type, binding, memory.coherent)});
       }
       ++binding;
     }
@@ -223,8 +235,8 @@ class SpirvWriter {
     out_.decorate(variable, aliased ? Decoration::Aliased : Decoration::Restrict);
     // Drivers read a NonWritable buffer through a cache that does not see stores.
     if (use.is_constant()) out_.decorate(variable, Decoration::NonWritable);
-    // A barrier orders only the accesses to coherent buffers.
-    if (use.written && coherent) out_.decorate(variable, Decoration::Coherent);
+    // A barrier orders only the accesses to coherent buffers. In Vulkan's model, each says so.
+    if (coherent && !out_.has_vulkan_model()) out_.decorate(variable, Decoration::Coherent);
     return variable;
   }
 
@@ -276,10 +288,29 @@ class SpirvWriter {
                       std::move(chain));
   }
 
+  Id pointer(const ir::Place& place) {
+    const DType unit = place.buffer->type;
+    const DType type = place.index->type;
+    Id index = evaluate(place.index);
+    if (const int units = place.unit * 8 / unit.total_bits(); units != 1) {
+      index = out_.value(OpIMul, type, {index, out_.constant(type, units)});
+    }
+    return out_.value(OpAccessChain, out_.pointer_to(out_.type_of(unit), StorageClass::Workgroup),
+                      {memory_.at(place.buffer).views[0].variable, index});
+  }
+
+  /// The operands of a plain load, or of a store of `value`.
+  Words access_operands(const ir::Address& address, DType type, Id value = 0) {
+    Words operands = {pointer(address, type)};
+    if (value != 0) operands.push_back(value);
+    return memory_.at(address.buffer).coherent ? out_.coherently(operands, value != 0) : operands;
+  }
+
   /// The pointer, scope and semantics with which an atomic instruction's operands start.
   Words atomic_operands(const ir::Address& address, DType type) {
     const bool global = address.buffer->space == ir::Space::Global;
-    return {pointer(address, type), constant(global ? spv::Scope::Device : spv::Scope::Workgroup),
+    const spv::Scope all = out_.has_vulkan_model() ? spv::Scope::QueueFamily : spv::Scope::Device;
+    return {pointer(address, type), constant(global ? all : spv::Scope::Workgroup),
             constant(spv::MemorySemanticsMask::MaskNone)};
   }
 
@@ -288,6 +319,9 @@ class SpirvWriter {
   void write_block(const ir::Block& block) {
     for (const ir::Stmt& stmt : block) {
       if (placement_->is_idle(stmt)) continue;
+      if (!std::holds_alternative<ir::Issue>(stmt) && ir::named_by(stmt) == nullptr) {
+        matrices_->forget_operands();
+      }
       write_temporaries(placement_->before(stmt));
       std::visit([&](const auto& alternative) { write(alternative); }, stmt);
     }
@@ -312,16 +346,19 @@ class SpirvWriter {
     const DType type = load.var->type;
     define(load.var, memory_.at(load.from.buffer).all_atomic
                          ? out_.value(OpAtomicLoad, type, atomic_operands(load.from, type))
-                         : out_.value(OpLoad, type, {pointer(load.from, type)}));
+                         : out_.value(OpLoad, type, access_operands(load.from, type)));
   }
 
   void write(const ir::Store& store) {
     const DType type = store.value->type;
     const Id value = evaluate(store.value);
-    const bool atomic = memory_.at(store.to.buffer).all_atomic;
-    Words operands = atomic ? atomic_operands(store.to, type) : Words{pointer(store.to, type)};
+    if (!memory_.at(store.to.buffer).all_atomic) {
+      out_.statement(OpStore, access_operands(store.to, type, value));
+      return;
+    }
+    Words operands = atomic_operands(store.to, type);
     operands.push_back(value);
-    out_.statement(atomic ? OpAtomicStore : OpStore, operands);
+    out_.statement(OpAtomicStore, operands);
   }
 
   void write(const ir::Atomic& atomic) {
@@ -388,9 +425,7 @@ class SpirvWriter {
   static void write(const ir::AllReduce& /*reduce*/) {
     throw InternalError("AllReduce in a legal kernel");
   }
-  static void write(const ir::Issue& /*issue*/) {
-    throw InternalError("an instruction has no spelling in SPIR-V");
-  }
+  void write(const ir::Issue& issue) { matrices_->write(issue); }
   static void write(const ir::Check& /*check*/) {}
 
   void write_arm(Id label, const ir::Block& block, Id successor) {
@@ -402,6 +437,7 @@ class SpirvWriter {
   void begin_block(Id label) {
     out_.statement(OpLabel, {label});
     block_ = label;
+    if (matrices_) matrices_->forget_operands();
   }
 
   // Values.
@@ -451,13 +487,14 @@ class SpirvWriter {
   const Placement* placement_ = nullptr;
   std::unordered_map<const ir::Node*, Id> ids_;
   std::unordered_map<ir::Buffer, Memory> memory_;
+  std::optional<Matrices> matrices_;
   Id block_ = 0;
 };
 
 }  // namespace
 
 Module spirv(const std::vector<ir::Kernel>& kernels, const runtime::Capabilities& target) {
-  return SpirvWriter(target).write(split_local_arrays(kernels));
+  return SpirvWriter(target, memory_model_for(kernels)).write(split_local_arrays(kernels));
 }
 
 }  // namespace lanewise::emit
