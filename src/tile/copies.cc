@@ -16,6 +16,16 @@ constexpr std::int64_t kLargestBody = 8192;
 
 std::int64_t elements_of(const Tile& tile) { return tile.lines() * tile.region.back().size(); }
 
+/// Eight threads' stores of 16 bytes go to the banks together. Where padded rows have only `width`
+/// such vectors, neighbouring rows overlap there, but rows that are `width` apart do not.
+int spread_over_banks(schedule::Stage& stage, int vectors, std::int64_t width) {
+  const auto [rows, in_row] = split(stage, vectors, width);
+  const auto [eights, in_eight] = split(stage, rows, 8);
+  const auto [far, near] = split(stage, in_eight, width);
+  reorder(stage, {near, far});
+  return fuse(stage, {eights, near, far, in_row});
+}
+
 /// The widest access that divides a row's runs and leaves work for every thread.
 void shape_shared(Tile& tile, std::int64_t threads, std::int64_t room) {
   schedule::Stage& stage = tile.stage;
@@ -28,6 +38,10 @@ void shape_shared(Tile& tile, std::int64_t threads, std::int64_t room) {
 
   int rest = fuse(stage, schedule::loops_of(stage, stage.axes));
   peel(stage, rest, lanes, Mark::Vector);
+  const std::int64_t row = tile.region.back().size();
+  if (tile.padding == lanes && tile.lines() % 8 == 0 && (row == 2 * lanes || row == 4 * lanes)) {
+    rest = spread_over_banks(stage, rest, row / lanes);
+  }
   peel(stage, rest, std::min(threads, vectors), Mark::Thread, schedule::kAllThreads);
   if (rounds <= kMostRounds && rounds * lanes <= room) mark(stage, rest, Mark::Unroll);
 }
