@@ -154,7 +154,8 @@ def test_products_of_bytes_with_an_epilogue_are_one_launch(target, m, n, depth, 
     x, w, bias = integers((m, depth), "uint8"), integers((depth, n)), integers(n, "int32")
     expected = np.clip((x.astype(np.int32) @ w.astype(np.int32) + bias) >> 9, -128, 127)
     np.testing.assert_array_equal(kernel(x, w.T if transposed else w, bias), expected)
-    assert target.kind == "reference" or launches(kernel) == 1
+    # A matrix unit that lacks mixed signs needs the sums of the signed operand first.
+    assert target.kind == "reference" or launches(kernel) == 1 + (".sums" in kernel.report())
 
 
 @pytest.mark.parametrize("transposed", [False, True])

@@ -21,6 +21,9 @@ constexpr std::int64_t kPatchColumns = 8;
 constexpr std::int64_t kFewestSteps = 8;
 /// A side of several axes is fused unless its longest is at least this long.
 constexpr std::int64_t kLongSide = 1024;
+/// Smaller subgroups are the vector lanes of a small processor. They have few registers, and
+/// lavapipe takes seconds to compile a few dozen of their instructions.
+constexpr int kWideSubgroup = 32;
 
 std::int64_t blocks_of(std::int64_t extent, std::int64_t tile) {
   return (extent + tile - 1) / tile;
@@ -102,6 +105,7 @@ std::optional<Plan> plan_on(Unit unit, const Stage& stage, const Contraction& ax
                                    64, 64, static_cast<int>(depth)},
                                   target);
     if (!shape || depth * shape->a.type.bits() > row_bits) continue;
+    if (shape->threads < kWideSubgroup && depth > std::max(2 * shape->depth, 16)) continue;
     const auto changes = [&](const Expr& scale) {
       return std::ranges::any_of(stage.reducer->axes,
                                  [&](const Expr& k) { return ir::uses(scale, k); });
@@ -133,6 +137,11 @@ void size_side(Side& side, std::int64_t least, std::int64_t each, std::int64_t g
 
 void size_tiles(Plan& plan, const runtime::Capabilities& target) {
   const ir::MatrixShape& shape = plan.shape;
+  if (shape.threads < kWideSubgroup) {
+    size_side(plan.rows, shape.rows, shape.rows, 4);
+    size_side(plan.columns, 2 * shape.columns, 2 * shape.columns, 2);
+    return;
+  }
   if (plan.unit != Unit::Wgmma) {
     const bool is_mma = plan.unit == Unit::Mma;
     size_side(plan.rows, shape.rows, 4 * shape.rows, 2);
@@ -277,17 +286,28 @@ void apply(State& state, Stage& stage, const Plan& plan, const runtime::Capabili
   move_scales_out(stage);
 }
 
-}  // namespace
-
-bool schedule_matrix(State& state, Stage& stage, const Contraction& axes,
-                     const runtime::Capabilities& target) {
+std::optional<Plan> fitting_plan(const Stage& stage, const Contraction& axes,
+                                 const runtime::Capabilities& target) {
   if (!stage.reducer->within.empty() || size_of(stage) > kLargestStage ||
       all_axes(stage).size() > ir::kMaxRank || stage.tensor->type.is_vector() ||
       has_plain_reduction(stage)) {
-    return false;
+    return std::nullopt;
   }
   const std::optional<Plan> plan = make_plan(stage, axes, target);
-  if (!plan || ring_slots(*plan, target) == 0) return false;
+  return plan && ring_slots(*plan, target) > 0 ? plan : std::nullopt;
+}
+
+}  // namespace
+
+bool suits_matrix(const Stage& stage, const Contraction& axes,
+                  const runtime::Capabilities& target) {
+  return fitting_plan(stage, axes, target).has_value();
+}
+
+bool schedule_matrix(State& state, Stage& stage, const Contraction& axes,
+                     const runtime::Capabilities& target) {
+  const std::optional<Plan> plan = fitting_plan(stage, axes, target);
+  if (!plan) return false;
   const std::int64_t parts = parts_of(*plan, stage, target);
   if (parts == 1) {
     apply(state, stage, *plan, target);

@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "schedule/loops.h"
+#include "schedule/mixed_signs.h"
 #include "schedule/stages.h"
 
 namespace lanewise::schedule {
@@ -49,6 +50,15 @@ void schedule_reduction(Stage& stage, const runtime::Capabilities& target) {
   }
 }
 
+/// False if the stage is no contraction, or cannot be tiled.
+bool schedule_contraction(State& state, Stage& stage, const runtime::Capabilities& target) {
+  const std::optional<Contraction> axes = find_contraction(stage);
+  if (!axes) return false;
+  if (Stage* sums = unmix_signs(state, stage, *axes, target)) schedule_reduction(*sums, target);
+  return schedule_matrix(state, stage, *axes, target) ||
+         schedule_tiles(state, stage, *axes, target);
+}
+
 }  // namespace
 
 void apply_defaults(State& state, const runtime::Capabilities& target) {
@@ -71,9 +81,7 @@ void apply_defaults(State& state, const runtime::Capabilities& target) {
     if (!needs_default(stage)) continue;
     if (!stage.reducer || hosts.contains(stage.tensor)) {
       schedule_stream(stage, target);
-    } else if (const auto axes = find_contraction(stage);
-               !axes || !(schedule_matrix(state, stage, *axes, target) ||
-                          schedule_tiles(state, stage, *axes, target))) {
+    } else if (!schedule_contraction(state, stage, target)) {
       if (Stage* partial = factor_reduction(state, stage)) schedule_reduction(*partial, target);
       schedule_reduction(stage, target);
     }

@@ -31,6 +31,9 @@ bool schedule_tiles(State& state, Stage& stage, const Contraction& axes,
 bool schedule_matrix(State& state, Stage& stage, const Contraction& axes,
                      const runtime::Capabilities& target);
 
+/// Whether `schedule_matrix` would take the stage.
+bool suits_matrix(const Stage& stage, const Contraction& axes, const runtime::Capabilities& target);
+
 /// The threads of a default block: a power of two.
 std::int64_t block_threads(const runtime::Capabilities& target);
 /// The lanes of `type` that fill the widest access.
