@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <iterator>
 #include <string>
 
@@ -43,6 +44,12 @@ void check_fit(const Plan& plan, Device device) {
   if (needs.has(Feature::Subgroups) && needs.limits.subgroup_size != has.limits.subgroup_size) {
     refuse(fmt::format("subgroups of {} threads", needs.limits.subgroup_size),
            fmt::format("has subgroups of {}", has.limits.subgroup_size));
+  }
+  for (const MatrixSupport& matrix : needs.matrices) {
+    if (!needs.has(Feature::CoopMat) || std::ranges::count(has.matrices, matrix) > 0) continue;
+    refuse(fmt::format("cooperative matrices of {} x {} x {} for {} and {} into {}", matrix.rows,
+                       matrix.columns, matrix.depth, matrix.a, matrix.b, matrix.total),
+           "lacks them");
   }
   for (const Variant& variant : plan.variants) {
     for (const Launch& launch : variant.launches) {

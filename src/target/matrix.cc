@@ -117,6 +117,7 @@ std::optional<MatrixShape> cooperative_shape(const Product& product,
                                {offer.a},  {offer.b},     {offer.total}};
     const DType total = shape.total.type;
     const int each = offer.rows * offer.columns / threads;
+    if (offer.a == "float16" && !target.has(runtime::Feature::F16)) continue;
     if (total.bits() == 32 && product.total.bits() == 32 &&
         total.is_float() == product.total.is_float() && shape.a.type.bits() < 32 &&
         holds(shape.a.type, product.a) && holds(shape.b.type, product.b) &&

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/vulkan/driver.h"
+#include "runtime/vulkan/matrices.h"
 #include "runtime/vulkan/queue.h"
 
 namespace lanewise::runtime::vulkan {
@@ -18,15 +19,22 @@ void prepend(Head& head, Link& link) {
   head.pNext = &link;
 }
 
-/// A chain of those feature structs that a device of this version knows. The others stay false.
+using Extensions = std::vector<const char*>;
+
+bool lists(const Extensions& extensions, std::string_view name) {
+  return std::ranges::count(extensions, name) > 0;
+}
+
+/// A chain of those feature structs that a device knows. The others stay false.
 struct Features {
-  Features(std::uint32_t version, bool has_matrix_extension) {
+  Features(std::uint32_t version, const Extensions& extensions) {
     if (version >= VK_API_VERSION_1_2) {
       prepend(core, v11);
       prepend(core, v12);
     }
     if (version >= VK_API_VERSION_1_3) prepend(core, v13);
-    if (has_matrix_extension) prepend(core, matrix);
+    if (lists(extensions, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME)) prepend(core, matrix);
+    if (lists(extensions, VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME)) prepend(core, bfloat);
   }
   Features(const Features&) = delete;
   Features& operator=(const Features&) = delete;
@@ -37,6 +45,8 @@ struct Features {
   VkPhysicalDeviceVulkan13Features v13{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_FEATURES};
   VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrix{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR};
+  VkPhysicalDeviceShaderBfloat16FeaturesKHR bfloat{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_BFLOAT16_FEATURES_KHR};
 };
 
 struct Properties {
@@ -64,16 +74,28 @@ struct Properties {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES};
 };
 
-bool has_extension(const Driver& vk, VkPhysicalDevice physical, std::string_view name) {
+/// Those that Lanewise has a use for.
+Extensions offered_extensions(const Driver& vk, VkPhysicalDevice physical) {
   std::uint32_t count = 0;
   check(vk.vkEnumerateDeviceExtensionProperties(physical, nullptr, &count, nullptr),
         "list extensions");
   std::vector<VkExtensionProperties> extensions(count);
   check(vk.vkEnumerateDeviceExtensionProperties(physical, nullptr, &count, extensions.data()),
         "list extensions");
-  return std::ranges::any_of(extensions, [&](const VkExtensionProperties& extension) {
-    return name == extension.extensionName;
+  Extensions wanted = {VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME,
+                       VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME};
+  std::erase_if(wanted, [&](std::string_view name) {
+    return std::ranges::none_of(extensions, [&](const VkExtensionProperties& extension) {
+      return name == extension.extensionName;
+    });
   });
+  return wanted;
+}
+
+/// With the memory model on, other modules' atomics need its device scope.
+bool has_matrices(const Features& offered) {
+  return offered.matrix.cooperativeMatrix && offered.v12.vulkanMemoryModel &&
+         offered.v12.vulkanMemoryModelDeviceScope;
 }
 
 /// Robust buffer access stays off: it costs speed, and kernels check their own indices.
@@ -88,10 +110,12 @@ void choose(const Features& offered, Features& chosen) {
   chosen.v13.shaderIntegerDotProduct = offered.v13.shaderIntegerDotProduct;
   chosen.v13.subgroupSizeControl = offered.v13.subgroupSizeControl;
   chosen.v13.computeFullSubgroups = offered.v13.computeFullSubgroups;
-  if (offered.matrix.cooperativeMatrix && offered.v12.vulkanMemoryModelDeviceScope) {
+  if (has_matrices(offered)) {
     chosen.matrix.cooperativeMatrix = VK_TRUE;
     chosen.v12.vulkanMemoryModel = VK_TRUE;
     chosen.v12.vulkanMemoryModelDeviceScope = VK_TRUE;
+    chosen.bfloat.shaderBFloat16Type = offered.bfloat.shaderBFloat16Type;
+    chosen.bfloat.shaderBFloat16CooperativeMatrix = offered.bfloat.shaderBFloat16CooperativeMatrix;
   }
 }
 
@@ -127,7 +151,6 @@ Capabilities capabilities_of(const Features& features, const Properties& propert
   result.set(Feature::Storage16, features.v11.storageBuffer16BitAccess && core.shaderInt16);
   result.set(Feature::Dot4, features.v13.shaderIntegerDotProduct);
   result.set(Feature::Subgroups, subgroup_size != 0);
-  result.set(Feature::CoopMat, features.matrix.cooperativeMatrix && subgroup_size != 0);
   result.set(Feature::FloatControls, properties.floats.shaderSignedZeroInfNanPreserveFloat32);
 
   const VkPhysicalDeviceLimits& limits = properties.core.properties.limits;
@@ -149,17 +172,25 @@ Capabilities capabilities_of(const Features& features, const Properties& propert
 
 Context::Context(const Driver& driver, VkPhysicalDevice physical, std::uint32_t queue_family)
     : vk(driver), queue_family(queue_family) {
-  const char* const matrix_extension = VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME;
   const Properties properties(vk, physical);
-  Features offered(properties.version(), has_extension(vk, physical, matrix_extension));
+  Extensions extensions = offered_extensions(vk, physical);
+  Features offered(properties.version(), extensions);
   vk.vkGetPhysicalDeviceFeatures2(physical, &offered.core);
-  const bool matrices =
-      offered.matrix.cooperativeMatrix && offered.v12.vulkanMemoryModelDeviceScope;
-  Features chosen(properties.version(), matrices);
+  if (!has_matrices(offered)) extensions.clear();
+  Features chosen(properties.version(), extensions);
   choose(offered, chosen);
 
   name = properties.core.properties.deviceName;
   capabilities = capabilities_of(chosen, properties);
+  if (has_matrices(chosen) && capabilities.has(Feature::Subgroups)) {
+    capabilities.matrices =
+        list_matrices(vk, physical,
+                      {.int8 = chosen.v12.shaderInt8 != 0,
+                       .float16 = chosen.v12.shaderFloat16 != 0,
+                       .bfloat16 = chosen.bfloat.shaderBFloat16Type &&
+                                   chosen.bfloat.shaderBFloat16CooperativeMatrix});
+  }
+  capabilities.set(Feature::CoopMat, !capabilities.matrices.empty());
   vk.vkGetPhysicalDeviceMemoryProperties(physical, &memory);
   const VkMemoryHeap largest_heap = std::ranges::max(
       std::span(memory.memoryHeaps, memory.memoryHeapCount), {}, &VkMemoryHeap::size);
@@ -178,12 +209,13 @@ Context::Context(const Driver& driver, VkPhysicalDevice physical, std::uint32_t 
                                       .queueFamilyIndex = queue_family,
                                       .queueCount = 1,
                                       .pQueuePriorities = &priority};
-  const VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                                .pNext = &chosen.core,
-                                .queueCreateInfoCount = 1,
-                                .pQueueCreateInfos = &queue,
-                                .enabledExtensionCount = matrices ? 1U : 0U,
-                                .ppEnabledExtensionNames = &matrix_extension};
+  const VkDeviceCreateInfo info{
+      .sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+      .pNext = &chosen.core,
+      .queueCreateInfoCount = 1,
+      .pQueueCreateInfos = &queue,
+      .enabledExtensionCount = static_cast<std::uint32_t>(extensions.size()),
+      .ppEnabledExtensionNames = extensions.data()};
   VkDevice handle = nullptr;
   check(vk.vkCreateDevice(physical, &info, nullptr, &handle), "open " + name);
   owned_device =

@@ -1,0 +1,225 @@
+"""Matrix products on Vulkan's cooperative matrices, and the same values on a device without."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from support.code_checks import run
+
+import lanewise as lw
+
+pytestmark = [
+    pytest.mark.needs("vulkan"),
+    pytest.mark.parametrize("target", ["vulkan"], indirect=True),
+]
+
+MULTIPLY = "OpCooperativeMatrixMulAddKHR"
+
+
+def has_matrices():
+    return "coopmat" in lw.Target("vulkan").features
+
+
+def check_unit(kernel):
+    assert (MULTIPLY in kernel.source) == has_matrices()
+    assert (MULTIPLY in kernel.report()) == has_matrices()
+
+
+def is_integer(dtype):
+    return "int" in dtype
+
+
+def values(shape, dtype, seed=0):
+    """Integers span their type. Floats are quarters, so that sums are exact in any order."""
+    rng = np.random.default_rng([seed, *shape])
+    kind = getattr(ml_dtypes, dtype, dtype)
+    if not is_integer(dtype):
+        return (rng.integers(-8, 9, shape) / 4).astype(kind)
+    limits = ml_dtypes.iinfo(kind)
+    return rng.integers(limits.min, limits.max + 1, shape).astype(kind)
+
+
+def exact(a, b):
+    return a.astype(np.float64) @ b.astype(np.float64).T
+
+
+def product(m, n, depth, a_type, b_type, *, turn_a=False, turn_b=False):
+    total = "int32" if is_integer(a_type) and is_integer(b_type) else "float32"
+    A = lw.placeholder((depth, m) if turn_a else (m, depth), a_type, name="A")
+    B = lw.placeholder((depth, n) if turn_b else (n, depth), b_type, name="B")
+    k = lw.reduce_axis(depth, name="k")
+
+    def element(i, j):
+        a = A[k, i] if turn_a else A[i, k]
+        b = B[k, j] if turn_b else B[j, k]
+        return lw.sum(a.astype(total) * b.astype(total), axis=k)
+
+    Y = lw.compute((m, n), element, name="Y")
+    return Y, [A, B, Y]
+
+
+@pytest.mark.parametrize(
+    ("a_type", "b_type"),
+    [
+        ("float16", "float16"),
+        ("int8", "int8"),
+        ("uint8", "uint8"),
+        ("uint8", "int8"),
+        ("int8", "uint8"),
+        ("uint4", "int8"),
+        ("float8_e4m3fn", "float8_e5m2"),
+        ("float16", "int8"),
+    ],
+)
+def test_each_pair_of_types_reaches_the_unit(target, a_type, b_type):
+    kernel = target.build(*product(48, 80, 160, a_type, b_type))
+    a, b = values((48, 160), a_type), values((80, 160), b_type)
+    np.testing.assert_array_equal(kernel(a, b), exact(a, b))
+    check_unit(kernel)
+
+
+def test_bfloat16_keeps_its_range_with_or_without_the_unit(target):
+    kernel = target.build(*product(32, 32, 64, "bfloat16", "bfloat16"))
+    a = (values((32, 64), "float32") * 2.0**40).astype(ml_dtypes.bfloat16)
+    b = values((32, 64), "bfloat16", seed=1)
+    np.testing.assert_array_equal(kernel(a, b), exact(a, b))
+
+
+def test_products_of_float16_are_not_rounded_to_float16(target):
+    kernel = target.build(*product(16, 16, 32, "float16", "float16"))
+    a = np.diag(np.array([65504, 2047, 2.0**-24, -1 - 2.0**-10] * 8, np.float16))[:16]
+    np.testing.assert_array_equal(kernel(a, a), exact(a, a))
+    check_unit(kernel)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "int8"])
+@pytest.mark.parametrize(("turn_a", "turn_b"), [(False, True), (True, False), (True, True)])
+def test_either_operand_may_be_transposed(target, dtype, turn_a, turn_b):
+    kernel = target.build(*product(32, 48, 96, dtype, dtype, turn_a=turn_a, turn_b=turn_b))
+    a, b = values((32, 96), dtype), values((48, 96), dtype)
+    result = kernel(a.T.copy() if turn_a else a, b.T.copy() if turn_b else b)
+    np.testing.assert_array_equal(result, exact(a, b))
+    check_unit(kernel)
+
+
+@pytest.mark.parametrize(("a_type", "b_type"), [("float16", "float16"), ("uint8", "int8")])
+@pytest.mark.parametrize("turned", [False, True])
+def test_no_extent_need_be_a_multiple_of_the_tile(target, a_type, b_type, turned):
+    kernel = target.build(*product(67, 19, 77, a_type, b_type, turn_a=turned, turn_b=turned))
+    a, b = values((67, 77), a_type), values((19, 77), b_type)
+    result = kernel(a.T.copy(), b.T.copy()) if turned else kernel(a, b)
+    np.testing.assert_array_equal(result, exact(a, b))
+    check_unit(kernel)
+
+
+def test_extents_may_be_known_only_at_run_time(target):
+    kernel = target.build(*product(lw.var("m"), lw.var("n"), lw.var("depth"), "int8", "uint8"))
+    for m, n, depth in [(16, 32, 128), (70, 3, 65), (1, 1, 1), (5, 4, 0)]:
+        a, b = values((m, depth), "int8"), values((n, depth), "uint8", seed=1)
+        np.testing.assert_array_equal(kernel(a, b), exact(a, b))
+    check_unit(kernel)
+
+
+def test_a_long_sum_of_mixed_signs_is_split_and_wraps(target):
+    depth = 1 << 17
+    kernel = target.build(*product(16, 16, depth, "uint8", "int8"))
+    a, b = values((16, depth), "uint8"), values((16, depth), "int8")
+    a[0], b[0], b[1] = 255, -128, 127
+    np.testing.assert_array_equal(kernel(a, b), exact(a, b).astype(np.int64).astype(np.int32))
+    check_unit(kernel)
+
+
+def test_mixed_signs_take_batches_and_factors_inside_the_sum(target):
+    A = lw.placeholder((2, 20, 64), "uint8", name="A")
+    B = lw.placeholder((2, 24, 64), "int8", name="B")
+    R = lw.placeholder((20,), "int32", name="R")
+    k = lw.reduce_axis(64, name="k")
+
+    def element(batch, i, j):
+        a, b = A[batch, i, k].astype("int32"), B[batch, j, k].astype("int32")
+        return lw.sum(R[i] * a * b, axis=k)
+
+    Y = lw.compute((2, 20, 24), element, name="Y")
+    kernel = target.build(Y, [A, B, R, Y])
+    a, b, r = values((2, 20, 64), "uint8"), values((2, 24, 64), "int8"), values((20,), "int32")
+    expected = np.einsum("i,bik,bjk->bij", r, a.astype(np.int32), b.astype(np.int32))
+    np.testing.assert_array_equal(kernel(a, b, r), expected)
+    check_unit(kernel)
+
+
+@pytest.mark.parametrize(("columns", "dtype"), [(32, "int8"), (21, "int4")])
+def test_an_epilogue_stays_in_the_one_kernel(target, columns, dtype):
+    Sum, [A, B, _] = product(24, columns, 64, "int8", "int8")
+    Bias = lw.placeholder((columns,), "int32", name="Bias")
+    Y = lw.compute(
+        Sum.shape, lambda i, j: (lw.maximum(Sum[i, j] + Bias[j], 0) >> 9).astype(dtype), name="Y"
+    )
+    kernel = target.build(Y, [A, B, Bias, Y])
+    a, b = values((24, 64), "int8"), values((columns, 64), "int8")
+    bias = np.arange(columns, dtype=np.int32) * 999
+    expected = np.maximum(exact(a, b).astype(np.int32) + bias, 0) >> 9
+    np.testing.assert_array_equal(kernel(a, b, bias), expected.astype(np.int8).astype(dtype))
+    assert "1 launch" in kernel.report()
+    check_unit(kernel)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "adjustments"),
+    [
+        ("int8", {"disable": ["coopmat"]}),
+        ("int8", {"disable": ["subgroups"]}),
+        ("float16", {"disable": ["f16"]}),
+        ("int8", {"limits": {"shared_bytes": 1024}}),
+    ],
+)
+def test_a_target_without_what_the_unit_needs_falls_back(target, dtype, adjustments):
+    kernel = target.build(*product(32, 32, 64, dtype, dtype), **adjustments)
+    a, b = values((32, 64), dtype), values((32, 64), dtype, seed=1)
+    np.testing.assert_array_equal(kernel(a, b), exact(a, b))
+    assert "CooperativeMatrix" not in kernel.source
+
+
+def by_hand(dtype, slots):
+    Y, arguments = product(64, 64, 96, dtype, dtype)
+    s = lw.Schedule(Y)
+    copies = [s.cache_read(operand, "shared", [Y]) for operand in arguments[:2]]
+    i, j = s[Y].axes
+    block_i, i = s[Y].split(i, 32)
+    group, i = s[Y].split(i, 16)
+    block_j, j = s[Y].split(j, 16)
+    step, k = s[Y].split(s[Y].reduce_axes[0], 32)
+    s[Y].reorder(block_i, block_j, group, step, i, j, k)
+    s[Y].bind(block_i, "blockIdx.y")
+    s[Y].bind(block_j, "blockIdx.x")
+    s[Y].bind(group, "threadIdx.y")
+    s[Y].tensorize([i, j, k], "coopmat")
+    if slots > 1:
+        s[Y].pipeline(step, slots)
+    for copy in copies:
+        s[copy].compute_at(s[Y], step)
+    return s, arguments
+
+
+@pytest.mark.parametrize(("dtype", "slots"), [("float16", 1), ("uint8", 3)])
+def test_a_schedule_by_hand_runs_or_names_the_missing_feature(target, dtype, slots):
+    with pytest.raises(lw.ScheduleError, match="coopmat.*lacks that feature"):
+        target.build(*by_hand(dtype, slots), disable=["coopmat"])
+    if has_matrices():
+        kernel = target.build(*by_hand(dtype, slots))
+        a, b = values((64, 96), dtype), values((64, 96), dtype, seed=1)
+        np.testing.assert_array_equal(kernel(a, b), exact(a, b))
+        check_unit(kernel)
+
+
+def test_operands_are_loaded_once_for_several_products(target):
+    kernel = target.build(*product(256, 256, 256, "float16", "float16"))
+    check_unit(kernel)
+    loads = kernel.source.count("OpCooperativeMatrixLoadKHR")
+    assert loads < 2 * kernel.source.count(MULTIPLY) or not has_matrices()
+
+
+@pytest.mark.needs("spirv-val")
+def test_the_listing_assembles_to_a_valid_module(target, tmp_path):
+    kernel = target.build(*product(16, 16, 32, "int8", "int8"))
+    path = tmp_path / "kernel.spv"
+    run(["spirv-as", "--target-env", "spv1.3", "-o", path, "-"], kernel.source.encode())
+    run(["spirv-val", "--target-env", "vulkan1.3", path])
