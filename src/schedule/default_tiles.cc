@@ -68,7 +68,7 @@ bool schedule_tiles(State& state, Stage& stage, const Contraction& axes,
   Reducer& reducer = *stage.reducer;
   if (!reducer.within.empty() || size_of(stage) > kLargestTerm || block_threads(target) < 64 ||
       reducer.total->type.total_bits() > 64 || all_axes(stage).size() > ir::kMaxRank ||
-      has_plain_reduction(stage)) {
+      has_plain_reduction(stage) || estimate({axes.row}) < kSmallestTile) {
     return false;
   }
   std::vector<Factor> factors;

@@ -11,7 +11,6 @@ namespace {
 constexpr std::int64_t kAssumedExtent = 4096;
 constexpr std::int64_t kLargestEstimate = std::int64_t{1} << 31;
 /// Below this many rows or columns, a contraction is a few products with a vector.
-constexpr std::int64_t kSmallestTile = 16;
 
 Expr longest(const std::vector<Expr>& axes) {
   const auto reversed = std::views::reverse(axes);
@@ -123,7 +122,7 @@ std::optional<Contraction> find_contraction(const Stage& stage) {
                 [&](const Expr& row) { return any_uses(row, column) || !any_uses(row, row); });
   if (axes.empty() || !any_uses(column, column)) return std::nullopt;
   const Contraction found = {longest(axes), column, depth};
-  if (std::min(estimate({found.row}), estimate({column})) < kSmallestTile) return std::nullopt;
+  if (std::min(estimate(axes), estimate({column})) < kSmallestTile) return std::nullopt;
   return found;
 }
 

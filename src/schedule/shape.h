@@ -34,7 +34,10 @@ bool steps_through(const Expr& read, const Expr& axis);
 /// Whether the stage's reduction is over runs of neighbouring elements, or reads nothing.
 bool runs_along_memory(const Stage& stage);
 
-/// Each operand lacks `row` or `column`, so a tile of results uses it many times.
+inline constexpr std::int64_t kSmallestTile = 16;
+
+/// Each operand lacks `row` or `column`, so a tile of results uses it many times. `row` may fill a
+/// tile only together with other axes, as those of a small image do.
 struct Contraction {
   Expr row;
   Expr column;
