@@ -21,6 +21,8 @@ namespace {
 
 constexpr int kAxes = 3;
 constexpr std::int64_t kNarrowIndexMax = std::numeric_limits<std::int32_t>::max();
+/// No launch of more blocks would ever end.
+constexpr std::int64_t kMostWideBlocks = std::int64_t{1} << 46;
 
 Expr ceil_div(const Expr& a, const Operand& b) { return floordiv(a + b - 1, b); }
 
@@ -51,8 +53,8 @@ class GridFolder {
 
   /// A block variable is an index, so it cannot pass that type's range.
   std::int64_t most(const Expr& blocks) {
-    const std::int64_t bound = analyzer_.range(blocks).max;
-    return kernel_.wide_indices ? bound : std::min(bound, kNarrowIndexMax);
+    return std::min(analyzer_.range(blocks).max,
+                    kernel_.wide_indices ? kMostWideBlocks : kNarrowIndexMax);
   }
 
   Expr non_negative(const Expr& blocks) {
