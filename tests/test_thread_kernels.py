@@ -124,11 +124,11 @@ def test_vectors_keep_their_bits_in_every_space(target, names, place):
 
 @pytest.mark.parametrize("place", PLACES)
 def test_float64_moves_or_is_refused(target, place):
-    try:
+    if target.kind == "reference" or {"float64", "int64"} <= set(lw.Target(target.name).features):
         check_copies(target, ["float64"], place)
-    except lw.TargetError as error:
-        assert target.baseline or target.kind == "webgpu"
-        assert "float64" in str(error)
+    else:
+        with pytest.raises(lw.TargetError, match="float64"):
+            check_copies(target, ["float64"], place)
 
 
 @pytest.mark.parametrize("storage8", [True, False])
