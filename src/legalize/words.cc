@@ -56,7 +56,7 @@ Expr unpack_words(const Words& words, DType type) {
   }
   const int count = words_in(type.total_bits());
   Expr padded = reinterpret(vector_of(slice_words(words, 0, count)),
-                                  type.with_lanes(count * kWordBits / type.bits()));
+                            type.with_lanes(count * kWordBits / type.bits()));
   if (padded.dtype() == type) return padded;
   Words lanes = lanes_of(padded);
   lanes.resize(type.lanes());
