@@ -55,7 +55,7 @@ std::vector<Expr> Scope::simplify_operands(const Expr& expr) {
 Expr Scope::simplify_arm(const Expr& arm, const Expr& condition, bool holds) {
   int& left = context_.arms_left;
   if (left == 0 || context_.arm_steps_left <= 0 || arm->op == Op::Const ||
-      arm->depth > kDeepestArm || !bounds_an_index(condition) ||
+      std::max(arm->depth, condition->depth) > kDeepestArm || !bounds_an_index(condition) ||
       (context_.traits_of(arm).variables & context_.traits_of(condition).variables) == 0) {
     return simplify(arm);
   }

@@ -129,6 +129,18 @@ bool uses(const Expr& expr, const Expr& var) {
   return search(expr, [&](const Expr& node) { return same(node, var); });
 }
 
+bool uses_any(const Expr& expr, const ExprSet& nodes, ExprSet& unrelated) {
+  bool found = false;
+  const auto enter = [&](const Expr& node) {
+    found = found || nodes.contains(node);
+    return !found && !unrelated.contains(node);
+  };
+  walk(expr, enter, [&](const Expr& node) {
+    if (!found) unrelated.insert(node);
+  });
+  return found;
+}
+
 Expr rewrite(const Expr& expr, const std::function<Expr(const Expr&)>& rule) {
   std::unordered_map<const Node*, Expr> done;
   const auto result_of = [&](const Expr& node) { return done.at(node.get()); };

@@ -12,6 +12,9 @@ namespace lanewise::ir {
 void visit(const Expr& expr, const std::function<void(const Expr&)>& visitor);
 bool contains(const Expr& expr, const std::function<bool(const Expr&)>& wanted);
 bool uses(const Expr& expr, const Expr& var);
+/// Whether `expr` holds one of `nodes`. The parts that do not are added to `unrelated`, and are not
+/// searched by later calls.
+bool uses_any(const Expr& expr, const ExprSet& nodes, ExprSet& unrelated);
 
 /// Rebuilds from the leaves up: `rule` gets each node with its operands already rewritten.
 Expr rewrite(const Expr& expr, const std::function<Expr(const Expr&)>& rule);

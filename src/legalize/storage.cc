@@ -87,11 +87,10 @@ class StorageLegalizer {
     return out;
   }
 
-  static bool needs_any(const ir::Stmt& stmt, const ir::ExprSet& vars) {
+  bool needs_any(const ir::Stmt& stmt, const ir::ExprSet& vars) {
     bool found = false;
-    ir::for_each_operand(stmt, [&](const Expr& operand) {
-      found = found || ir::contains(operand, [&](const Expr& node) { return vars.contains(node); });
-    });
+    ir::for_each_operand(
+        stmt, [&](const Expr& operand) { found = found || ir::uses_any(operand, vars, loaded_); });
     return found;
   }
 
@@ -113,6 +112,8 @@ class StorageLegalizer {
 
   ir::Kernel& kernel_;
   arith::Analyzer analyzer_;
+  /// Expressions that wait for no load.
+  ir::ExprSet loaded_;
   std::vector<BufferPlan> plans_;
   std::unordered_map<const ir::BufferNode*, BufferPlan*> plan_of_;
 };

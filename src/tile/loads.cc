@@ -57,7 +57,7 @@ class Gatherer {
   using Key = std::tuple<const ir::Node*, const ir::Node*, const ir::Node*, int>;
 
   struct Run {
-    /// What stays behind the loads that moved up, and the variables that it names.
+    /// What stays behind the loads that moved up, and values that need what it names.
     ir::Block rest;
     ir::ExprSet late;
     int bits_in_flight = 0;
@@ -81,8 +81,9 @@ class Gatherer {
     }
     bool moves = from.buffer->space == ir::Space::Global && !written_.contains(from.buffer.get());
     for (const Expr& operand : {from.index, from.predicate, from.count}) {
-      const auto is_late = [&](const Expr& node) { return run.late.contains(node); };
-      moves = moves && !(operand.defined() && ir::contains(operand, is_late));
+      if (!operand.defined() || !ir::uses_any(operand, run.late, early_)) continue;
+      run.late.insert(operand);
+      moves = false;
     }
     if (!moves) {
       run.late.insert(load.var);
@@ -107,6 +108,7 @@ class Gatherer {
 
   std::unordered_set<const ir::BufferNode*> written_;
   ir::ExprMap<Expr> renames_;
+  ir::ExprSet early_;
 };
 
 }  // namespace
