@@ -118,7 +118,7 @@ Entry::~Entry() {
 
 Expr intern(Node node) {
   for (const Expr& operand : node.operands) node.depth = std::max(node.depth, operand->depth + 1);
-  if (node.depth > kMaxDepth) {
+  if (node.depth > deepest_expression()) {
     throw DefinitionError(
         fmt::format("An expression nests more than {} operations deep. Use a reduction in place "
                     "of a long chain, or split it among stages.",

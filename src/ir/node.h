@@ -104,10 +104,8 @@ struct Node {
   int depth = 1;
 };
 
-/// Passes recurse over operands, so depth is limited. The room above what users may write is for
-/// inlining and legalization.
+/// How deep users may nest operations. Passes have more room: see stack.h.
 inline constexpr int kMaxWrittenDepth = 2000;
-inline constexpr int kMaxDepth = 2 * kMaxWrittenDepth;
 
 std::string_view name_of(Op op);
 /// Whether lane i of the result depends on lane i of each operand alone.

@@ -12,7 +12,10 @@ namespace lanewise::ir {
 namespace {
 
 /// Address space: only the pages that are touched take memory.
-constexpr std::size_t kStackBytes = std::size_t{256} << 20U;
+constexpr std::size_t kStackBytes = std::size_t{512} << 20U;
+constexpr int kDeepestOnLargeStack = 100 * kMaxWrittenDepth;
+
+thread_local bool is_on_large_stack = false;
 
 struct Job {
   const std::function<void()>& work;
@@ -21,6 +24,7 @@ struct Job {
 
 void* run_job(void* argument) {
   Job& job = *static_cast<Job*>(argument);
+  is_on_large_stack = true;
   try {
     job.work();
   } catch (...) {
@@ -32,6 +36,10 @@ void* run_job(void* argument) {
 }  // namespace
 
 void on_large_stack(const std::function<void()>& work) {
+  if (is_on_large_stack) {
+    work();
+    return;
+  }
   // std::thread cannot choose the size of its stack.
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
@@ -49,5 +57,7 @@ void on_large_stack(const std::function<void()>& work) {
   pthread_join(thread, nullptr);
   if (job.failure) std::rethrow_exception(job.failure);
 }
+
+int deepest_expression() { return is_on_large_stack ? kDeepestOnLargeStack : 2 * kMaxWrittenDepth; }
 
 }  // namespace lanewise::ir

@@ -19,19 +19,19 @@ void walk(const Expr& root, const Enter& enter, const Leave& leave) {
     const Expr* node;
     std::size_t next_operand;
   };
-  std::vector<Step> path(root->depth);
-  Step* top = path.data();
-  *top = {&root, 0};
+  std::vector<Step> path;
+  Step top = {&root, 0};
   while (true) {
-    const std::vector<Expr>& operands = (*top->node)->operands;
-    if (top->next_operand < operands.size()) {
-      const Expr& operand = operands[top->next_operand++];
-      if (enter(operand)) *++top = {&operand, 0};
+    const std::vector<Expr>& operands = (*top.node)->operands;
+    if (top.next_operand < operands.size()) {
+      const Expr& operand = operands[top.next_operand++];
+      if (enter(operand)) path.push_back(std::exchange(top, {&operand, 0}));
       continue;
     }
-    leave(*top->node);
-    if (top == path.data()) return;
-    --top;
+    leave(*top.node);
+    if (path.empty()) return;
+    top = path.back();
+    path.pop_back();
   }
 }
 
@@ -60,5 +60,9 @@ void release(T& dying) {
 /// Runs `work` with room for passes that recurse over anything within the limits, and waits for it.
 /// What it throws is thrown here.
 void on_large_stack(const std::function<void()>& work);
+
+/// The depth past which this thread may not build an expression. Emulation turns one operation into
+/// dozens, so it is far higher on the large stack.
+int deepest_expression();
 
 }  // namespace lanewise::ir
