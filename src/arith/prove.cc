@@ -16,6 +16,8 @@ using ir::Op;
 
 /// Most goals that take longer are false.
 constexpr int kMostSteps = 48;
+/// Further than the constants of most unrolled copies lie apart.
+constexpr std::int64_t kLeap = 1 << 16;
 
 /// The variable that an atom is, or is a cast of; else null.
 const Expr* variable_in(const Atom* atom) {
@@ -33,9 +35,23 @@ struct Scope::Proof {
   std::vector<const Fact*> used;
 };
 
+/// Unrolled copies ask about goals that differ only in their constant. Where one fails, those with
+/// a smaller constant are not tried, and a much larger one is tried once for all that lie between.
 bool Scope::is_non_negative(const Polynomial& x) {
-  Proof proof;
-  return search(x, proof);
+  const Range known = range(x);
+  if (known.min >= 0 || known.max < 0) return known.min >= 0;
+  const auto proves = [&](const Polynomial& goal) {
+    Proof proof;
+    return search(goal, proof);
+  };
+  const Expr terms = build(x - x.constant);
+  const auto earlier = failures_.find(terms);
+  if (earlier != failures_.end() && x.constant <= earlier->second.constant) return false;
+  if (proves(x)) return true;
+  Failure& failure = failures_[terms];
+  const bool leaps = ++failure.count == 2 && std::abs(x.constant) < kNarrowIndex.max;
+  failure.constant = x.constant + (leaps && !proves(x + kLeap) ? kLeap : 0);
+  return false;
 }
 
 bool Scope::search(const Polynomial& goal, Proof& proof) {

@@ -135,12 +135,27 @@ Range Scope::best_range(const Expr& expr) {
   return result;
 }
 
+Range Scope::range_of_term(const Term& term, __int128 coefficient) {
+  Range product = point(coefficient);
+  if (coefficient == 0) return product;
+  for (const Atom* atom : term.factors) product = product * range(atom->expr);
+  return product;
+}
+
 Range Scope::range_of_terms(const Polynomial& x) {
   Range sum = point(x.constant);
+  for (const Term& term : x.terms) sum = sum + range_of_term(term, term.coefficient);
+  return sum;
+}
+
+/// That of the terms of `x - part * times`, which proofs ask for too often to build it.
+Range Scope::range_of_rest(const Polynomial& x, const Polynomial& part, __int128 times) {
+  Range sum = point(x.constant - times * part.constant);
   for (const Term& term : x.terms) {
-    Range part = point(term.coefficient);
-    for (const Atom* atom : term.factors) part = part * range(atom->expr);
-    sum = sum + part;
+    sum = sum + range_of_term(term, term.coefficient - times * part.coefficient_of(term));
+  }
+  for (const Term& term : part.terms) {
+    if (x.coefficient_of(term) == 0) sum = sum + range_of_term(term, -times * term.coefficient);
   }
   return sum;
 }
@@ -154,12 +169,8 @@ Range Scope::range_by_facts(const Polynomial& x, Range known) {
       const std::int64_t times = coefficient / term.coefficient;
       if (times == 0 || times == tried || coefficient % term.coefficient != 0) continue;
       tried = times;
-      try {
-        const Range rest = fact->before->range_of_terms(x - fact->non_negative * times);
-        known = meet(known, rest + Range{0, Range::kUnbounded} * point(times));
-      } catch (const TooLarge&) {
-        break;
-      }
+      const Range rest = fact->before->range_of_rest(x, fact->non_negative, times);
+      known = meet(known, rest + Range{0, Range::kUnbounded} * point(times));
     }
   }
   return known;

@@ -74,6 +74,11 @@ class Scope {
     Expr extent;
   };
   struct Proof;
+  /// The goals with certain terms that were not proved, and the largest constant among them.
+  struct Failure {
+    int count = 0;
+    std::int64_t constant = 0;
+  };
 
   // facts.cc
   void learn(const Expr& condition, bool holds);
@@ -86,6 +91,8 @@ class Scope {
   Bounds bounds_of(const Expr& var);
   Range variable_range(const Expr& var);
   Range range_of_terms(const Polynomial& x);
+  Range range_of_term(const Term& term, __int128 coefficient);
+  Range range_of_rest(const Polynomial& x, const Polynomial& part, __int128 times);
   Range range_by_facts(const Polynomial& x, Range known);
   Range range(const Polynomial& x) { return range_by_facts(x, range_of_terms(x)); }
   Congruence derive_congruence(const Expr& expr);
@@ -158,6 +165,7 @@ class Scope {
   ir::ExprMap<Expr> simplified_;
   ir::ExprMap<Expr> lifted_;
   ir::ExprMap<Range> ranges_;
+  ir::ExprMap<Failure> failures_;
   ir::ExprMap<Congruence> congruences_;
   /// By the FloorDiv node.
   ir::ExprMap<Division> divisions_;

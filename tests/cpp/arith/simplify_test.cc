@@ -171,6 +171,12 @@ TEST_F(Simplify, SharedOperandsAreVisitedOnce) {
   EXPECT_LT(nodes_after_60([&](const Expr& e) { return floordiv(e, m) + e % q; }), 5000);
 }
 
+TEST_F(Simplify, AFailedProofDoesNotHideAWeakerClaimThatHolds) {
+  const Expr i = ir::make_counter("i", n);
+  for (const int offset : {9, 8, 1, 5}) EXPECT_FALSE(analyzer.proves(i + offset < n));
+  EXPECT_TRUE(analyzer.proves(i < n));
+}
+
 TEST_F(Simplify, BlocksLoseWhatIsDecidedOrUnused) {
   const auto buffer = std::make_shared<const ir::BufferNode>(
       ir::BufferNode{"X", ir::Space::Global, ir::int32(), 0, {}});
