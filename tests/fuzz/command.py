@@ -30,6 +30,8 @@ def simulated_target(seed):
     limits = {"subgroup_size": rng.choice([4, 8, 32, 64])} if "subgroups" in enable else {}
     if rng.random() < 0.1:
         limits |= {"grid_x": 5, "grid_yz": 4096}
+    if rng.random() < 0.1:
+        limits |= {"threads": rng.choice([24, 64, 128]), "shared_bytes": rng.choice([1024, 4096])}
     return {"name": name, "enable": enable, "limits": limits}
 
 

@@ -110,7 +110,7 @@ class Definition:
         self.outputs = [
             stage
             for stage in stages
-            if not self.readers(stage) or (stage in self._readable and choices.chance(0.1))
+            if not self.readers(stage) or (not self._is_updated(stage) and choices.chance(0.1))
         ]
         inputs = [tensor for tensor in self.tensors if tensor.kind == "input"]
         self.arguments = inputs + [
@@ -125,6 +125,9 @@ class Definition:
 
     def storage(self, tensor):
         return self.storage(tensor.base) if tensor.base else tensor
+
+    def _is_updated(self, tensor):
+        return any(other.base is tensor for other in self.tensors)
 
     def _name(self, prefix):
         self._names[prefix] = self._names.get(prefix, -1) + 1
@@ -248,7 +251,6 @@ class Definition:
         self._define(tensor, f"reshape({source.name}, {shape_text(shape)})")
 
     def _update(self, base):
-        self._readable.remove(base)
         self._unread = None if self._unread is base else self._unread
         axes, indices = [], []
         for extent in base.shape:
@@ -333,6 +335,7 @@ class Definition:
         if depth > 0:
             kinds |= {"binary": 6, "constant": 2, "cast": 2, "unary": 1, "where": 2, "bits": 0.7}
             kinds |= {"position": 1, "reduction": 1.2 * (room > 2), "lanes": 2 * self._has_vectors}
+            kinds["dot"] = 0.5 * (dtype == "int32" and lanes == 1)
         kind = self.choose.weighted(kinds)
         if kind == "binary":
             return self._combine(dtype, operand(), operand())
@@ -352,6 +355,9 @@ class Definition:
         if kind == "reduction":
             outer = [axis for axis in axes if not self.choose.chance(0.2)]
             return self._reduction(dtype, lanes, outer, [self._extent(room)], depth - 1)
+        if kind == "dot":
+            a, b = (self._read(self.choose.pick(["int8", "uint8"]), 4, axes) for _ in range(2))
+            return f"lw.dot4({a}, {b}, {operand()})"
         if kind == "lanes" and lanes > 1:
             return f"lw.vector({', '.join(self._read(dtype, 1, axes) for _ in range(lanes))})"
         if kind == "lanes":

@@ -230,6 +230,10 @@ class Model:
         count = len(lanes)
         return Value(lanes[0].dtype, *(np.concatenate(parts[at:][:count], -1) for at in (0, count)))
 
+    def dot4(self, a, b, total):
+        products = a.astype("int32") * b.astype("int32")
+        return functools.reduce(operator.add, (products[lane] for lane in range(4)), total)
+
     def broadcast(self, x, lanes):
         return self.vector(*[x] * lanes)
 
