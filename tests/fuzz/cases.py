@@ -13,6 +13,7 @@ from fuzz.schedules import Schedule
 
 # What a definition may be refused for: chance makes a few indices that are never inside.
 CERTAINLY_OUTSIDE = re.compile(r"out of bounds|outside")
+STEP = re.compile(r"^[^#]*\bs[.[]")
 STRAY_ACCESS = re.compile(r"^(Failed check|Access out of bounds in .*: it (reads|writes))")
 
 
@@ -78,6 +79,15 @@ def call(run, definition, seed, numbers):
     )
 
 
+def may_be_refused(error, is_scheduled):
+    if isinstance(error, lw.DefinitionError):
+        return bool(CERTAINLY_OUTSIDE.search(str(error)))
+    if is_scheduled:
+        return isinstance(error, lw.ScheduleError | lw.TargetError)
+    # Default schedules must fit every target, unless a single stage reads too many tensors.
+    return isinstance(error, lw.TargetError) and "buffers in one launch" in str(error)
+
+
 def try_case(choices, build):
     """`build(schedule, arguments)` returns the functions that run the kernel."""
     definition = Definition(choices)
@@ -95,9 +105,7 @@ def try_case(choices, build):
             with np.errstate(all="ignore"):
                 compared += sum(call(run, definition, choices.seed, numbers) for run in runs)
     except Exception as error:
-        refused = isinstance(error, lw.ScheduleError | lw.TargetError) or (
-            isinstance(error, lw.DefinitionError) and CERTAINLY_OUTSIDE.search(str(error))
-        )
+        refused = may_be_refused(error, is_scheduled=any(STEP.search(line) for line in lines))
         message = f"{type(error).__name__}: {error}"
         return Outcome("refused" if refused else "failed", "\n".join(lines), message)
     return Outcome("passed", "\n".join(lines), compared=compared)
