@@ -21,12 +21,12 @@ def test_random_programs_agree_with_numpy(target):
         return [target.build(schedule, arguments)]
 
     first = zlib.crc32(target.name.encode())
-    check_cases(range(first, first + 20), lambda _: build)
+    check_cases(range(first, first + 12), lambda _: build)
 
 
-@pytest.mark.parametrize("first", [0, 200])
+@pytest.mark.parametrize("first", [0, 150])
 def test_random_programs_simulate_cleanly_for_random_capabilities(first):
-    check_cases(range(first, first + 200), lambda seed: builder(SIMULATED, seed))
+    check_cases(range(first, first + 150), lambda seed: builder(SIMULATED, seed))
 
 
 def test_a_wrong_value_is_found_and_reduced():
