@@ -244,3 +244,15 @@ def test_lanes_past_the_end_of_a_reduction_add_no_term(target, reduction):
     s[Y].vectorize(s[Y].split(s[Y].reduce_axes[0], factor=8)[1])
     x = np.arange(1, 12, dtype=np.float32)
     assert target.build(s, [X, Y])(x) == getattr(np, reduction)((x + 1) * (x + sign * 50))
+
+
+def test_an_update_may_read_its_own_element_in_a_reduction_across_threads(target):
+    X = lw.placeholder((3,), "int32", name="X")
+    k = lw.reduce_axis(64, name="k")
+    Y = lw.update(X, (3,), lambda i: (i, lw.sum(X[i] ^ k, axis=k)))
+    s = lw.Schedule(Y)
+    s[Y].bind(s[Y].reduce_axes[0], "threadIdx.x")
+    x = integers(3)
+    expected = (x[:, None] ^ np.arange(64)).sum(1)
+    target.build(s, [X])(x)
+    np.testing.assert_array_equal(x, expected)

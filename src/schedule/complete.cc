@@ -60,8 +60,11 @@ void narrow(const State& state, Stage& cache) {
   }
 }
 
-/// Whether the update reads no element of `base` but the one that it is about to write.
+/// Whether the update reads no element of `base` but the one that it is about to write. The
+/// terms of its reduction may be read by other threads than the one that writes.
 bool reads_in_place(const Stage& update, const Tensor& base) {
+  const auto is_base = [&](const Expr& read) { return read->tensor == base; };
+  if (update.reducer && std::ranges::any_of(reads_in(update.reducer->term), is_base)) return false;
   return std::ranges::all_of(reads_in(update), [&](const Expr& read) {
     return read->tensor != base || std::ranges::equal(read->operands, update.index, ir::same);
   });
