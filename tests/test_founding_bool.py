@@ -12,9 +12,9 @@ LENGTHS = [1, 32, 101, 1024]
 
 
 def kernels(target, definition):
-    """The baselines and WebGPU lack 8-bit storage, and CUDA has it. A Vulkan device tries both."""
+    """The target as it is, and without 8-bit storage if it may have some."""
     yield target.build(*definition)
-    if target.name == "vulkan":
+    if target.kind in ("cuda", "vulkan") and not target.baseline:
         yield target.build(*definition, disable=["storage8"])
 
 
