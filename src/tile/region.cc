@@ -254,9 +254,15 @@ void place(Tile& tile, const std::vector<const Tile*>& readers, bool is_needed_o
     }
   }
   const DType type = tile.stage.tensor->type;
-  tile.buffer = std::make_shared<const ir::BufferNode>(ir::BufferNode{
-      tile.stage.name(), space, type.element(), copies * tile.slot_size() * type.lanes(),
-      tile.stage.tensor, false, {}, tile.swizzle_bytes});
+  tile.buffer = std::make_shared<const ir::BufferNode>(
+      ir::BufferNode{tile.stage.name(),
+                     space,
+                     type.element(),
+                     copies * tile.slot_size() * type.lanes(),
+                     tile.stage.tensor,
+                     false,
+                     {},
+                     tile.swizzle_bytes});
 }
 
 }  // namespace lanewise::tile
