@@ -96,10 +96,9 @@ nb::str to_python(std::string_view text) {
   // The second is for text that was cut short within a character.
   for (const char* errors : {"surrogatepass", "replace"}) {
     PyErr_Clear();
-    const auto size = static_cast<Py_ssize_t>(text.size());
-    if (PyObject* result = PyUnicode_DecodeUTF8(text.data(), size, errors)) {
-      return nb::steal<nb::str>(result);
-    }
+    PyObject* result =
+        PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), errors);
+    if (result != nullptr) return nb::steal<nb::str>(result);
   }
   throw nb::python_error();
 }

@@ -92,7 +92,7 @@ void bind_target(nb::module_& module) {
 
 auto calling(Mode mode) {
   return [mode](const Kernel& self, const nb::args& arguments, const nb::kwargs& keywords) {
-    if (keywords.size() != 0) {
+    if (!keywords.empty()) {
       throw ArgumentError(
           "A kernel takes no keywords. Pass its arguments in the order of build's.");
     }

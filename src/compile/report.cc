@@ -14,6 +14,7 @@ std::string counted(std::int64_t count, std::string_view one, std::string_view m
 
 std::string describe(const ir::Kernel& kernel, const runtime::Launch& launch) {
   std::vector<std::string> grid;
+  grid.reserve(kernel.grid.size());
   for (const Expr& extent : kernel.grid) grid.push_back(ir::print(extent));
   std::string text =
       fmt::format("  launch {}: grid ({}), {} in a block\n", launch.entry, fmt::join(grid, ", "),
@@ -28,6 +29,7 @@ std::string heading(const ir::Variant& variant, bool is_first) {
   const std::string launches =
       counted(static_cast<std::int64_t>(variant.kernels.size()), "launch", "launches");
   std::vector<std::string> conditions;
+  conditions.reserve(variant.conditions.size());
   for (const ir::Condition& condition : variant.conditions) conditions.push_back(condition.text);
   if (conditions.empty()) return fmt::format("{}{}\n", is_first ? "" : "otherwise: ", launches);
   return fmt::format("{}if {}: {}\n", is_first ? "" : "else ", fmt::join(conditions, " and "),
