@@ -131,9 +131,9 @@ def test_the_command_reports_by_its_exit_status(words, status, text):
     assert "Traceback" not in done.stderr
 
 
-def test_the_support_table_takes_only_whole_runs_and_shows_failures(selftest):
+def test_the_support_table_shows_partial_runs_and_failures(selftest):
     _, run = selftest("--target reference --type int8 --lanes 1 --operation lanes")
-    with pytest.raises(SystemExit, match="left cells out"):
-        support_table.tables([run])
-    run["full"], run["cells"][0]["status"] = True, "failed"
-    assert "1 of 2 FAILED" in support_table.tables([run]).splitlines()[-1]
+    run["cells"][0]["status"] = "failed"
+    lines = support_table.tables([run]).splitlines()
+    assert "a part" in lines[2]
+    assert "`int8`" in lines[-1] and "1 of 2 FAILED" in lines[-1]

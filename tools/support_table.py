@@ -1,4 +1,4 @@
-"""Writes the tables of docs/support.md from the results of `lanewise selftest --full --json`.
+"""Writes the tables of docs/support.md from the results of `lanewise selftest --json`.
 
 python -m tools.support_table results.json [more.json ...]
 """
@@ -15,15 +15,13 @@ HEADING = "## Results\n"
 
 
 def tables(runs: Sequence[Run]) -> str:
-    if partial := [run["target"] for run in runs if not run["full"]]:
-        raise SystemExit(f"the runs on {', '.join(partial)} left cells out; use --full alone")
     labels = [str(number + 1) for number in range(len(runs))]
-    devices = [["Run", "Target", "Device", "Cells passed", "Seconds"]]
+    devices = [["Run", "Target", "Device", "Grid", "Cells passed"]]
     for label, run in zip(labels, runs, strict=True):
-        seconds = f"{run['seconds']:.0f}"
-        devices.append([label, f"`{run['target']}`", run["device"], verdict(run["cells"]), seconds])
+        grid = "all" if run["full"] else "a part"
+        devices.append([label, f"`{run['target']}`", run["device"], grid, verdict(run["cells"])])
     types = [["Cells passed in run", *labels]]
-    for name in dict.fromkeys(cell["type"] for cell in runs[0]["cells"]):
+    for name in dict.fromkeys(cell["type"] for run in runs for cell in run["cells"]):
         verdicts = [verdict(cell for cell in run["cells"] if cell["type"] == name) for run in runs]
         types.append([f"`{name}`", *verdicts])
     return f"{table(devices)}\n\n{table(types)}\n"
