@@ -201,7 +201,7 @@ def by_hand(dtype, slots):
 
 @pytest.mark.parametrize(("dtype", "slots"), [("float16", 1), ("uint8", 3)])
 def test_a_schedule_by_hand_runs_or_names_the_missing_feature(target, dtype, slots):
-    with pytest.raises(lw.ScheduleError, match="coopmat.*lacks that feature"):
+    with pytest.raises(lw.ScheduleError, match=r"coopmat.*lacks that feature"):
         target.build(*by_hand(dtype, slots), disable=["coopmat"])
     if has_matrices():
         kernel = target.build(*by_hand(dtype, slots))
