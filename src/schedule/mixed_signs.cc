@@ -68,7 +68,7 @@ Stage* unmix_signs(State& state, Stage& stage, const Contraction& axes,
     correction = correction * scale;
   }
   Stage shifted = stage;
-  shifted.reducer->term = term;
+  shifted.reducer->term = std::move(term);
   shifted.body = ir::substitute(stage.body, {{total, total + correction}});
   if (!suits_matrix(shifted, axes, target)) return nullptr;
   stage = std::move(shifted);
