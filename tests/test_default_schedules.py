@@ -69,7 +69,8 @@ def test_softmax_written_as_one_expression_is_one_launch(target):
 
 def test_a_row_of_constant_length_is_read_once():
     kernel = lw.build(*softmax(64, 1024), target="cuda:sm_90a")
-    assert len(re.findall(r"\bX\[", kernel.source)) * 4 * 64 == 1024
+    # A row's 32 threads load four elements at a time.
+    assert len(re.findall(r"\bX\[", kernel.source)) * 32 * 4 == 1024
 
 
 @pytest.mark.parametrize("columns", [576, 30])

@@ -128,6 +128,7 @@ def test_every_spirv_helper_is_called(program):
     assert set(re.findall(r"(\S+) = OpFunction ", listing)) == set(reached) != set()
 
 
+@pytest.mark.needs("spirv-val")
 @every_program
 def test_the_spirv_listing_is_the_whole_module(program, tmp_path):
     kernel = built(program, "vulkan:baseline")
