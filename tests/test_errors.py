@@ -181,7 +181,8 @@ def test_a_mistake_in_python_is_named(message):
 def test_no_function_answers_a_wrong_object_with_another_error():
     junk = [None, object(), "x", -1, 2**70, 1.5, [None], {}, X, n, np.ones(2)]
     schedule = lw.Schedule(Y)
-    functions = [getattr(lw, name) for name in lw.__all__ if not name.endswith("Error")]
+    exports = [getattr(lw, name) for name in lw.__all__ if not name.endswith("Error")]
+    functions = list(filter(callable, exports))
     for owner in (n, schedule, schedule[Y], lw.zeros((4,), "int8", "reference")):
         names = [name for name in dir(owner) if not name.startswith("_")]
         functions += filter(callable, (getattr(owner, name) for name in names))
