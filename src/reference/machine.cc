@@ -83,22 +83,55 @@ class Machine {
     for (const int thread : threads) target[thread] = source[thread];
   }
 
-  void compute(const Instruction& instruction, Threads threads) {
+  /// `quick` gives the result from defined operands, or nothing if `apply` has to decide.
+  template <typename Quick>
+  void compute(const Instruction& instruction, Threads threads, Quick quick) {
     const ir::LaneOp& op = *instruction.op;
-    const bool is_total = instruction.rules != Rules::Legal || !has_contract(op);
+    const Bits mask = op.result.mask;
     const Value* a = row(instruction.operands[0]);
     const Value* b = row(instruction.operands[1]);
     const Value* c = row(instruction.operands[2]);
     Value* result = row(instruction.results[0]);
-    // Plain pointers keep this loop quick in unoptimised builds too.
-    for (const int *at = threads.data(), *end = at + threads.size(); at != end; ++at) {
-      const int thread = *at;
-      if (is_total && (a[thread].undefined | b[thread].undefined | c[thread].undefined) == 0) {
-        result[thread].bits = op(a[thread].bits, b[thread].bits, c[thread].bits);
+    for (const int thread : threads) {
+      const std::optional<Bits> bits = quick(a[thread].bits, b[thread].bits, c[thread].bits);
+      if (bits && (a[thread].undefined | b[thread].undefined | c[thread].undefined) == 0) {
+        result[thread].bits = *bits & mask;
         result[thread].undefined = 0;
       } else {
         result[thread] = apply(op, instruction.rules, a[thread], b[thread], c[thread]);
       }
+    }
+  }
+
+  /// Most instructions are index arithmetic, in which choosing the op for each thread would cost
+  /// more than the op does.
+  void compute(const Instruction& instruction, Threads threads) {
+    using enum ir::Op;
+    const ir::LaneOp& op = *instruction.op;
+    const auto with = [&](auto quick) { compute(instruction, threads, quick); };
+    const auto only_if = [](bool holds, Bits x) { return holds ? std::optional(x) : std::nullopt; };
+    const Bits sign = op.operand.sign;
+    const auto width = static_cast<Bits>(op.operand.bits);
+    // clang-format off
+    switch (op.operand.format == nullptr || op.op == Where ? op.op : Call) {
+      case Add: return with([](Bits a, Bits b, Bits) { return a + b; });
+      case Sub: return with([](Bits a, Bits b, Bits) { return a - b; });
+      case Mul: return with([](Bits a, Bits b, Bits) { return a * b; });
+      case And: return with([](Bits a, Bits b, Bits) { return a & b; });
+      case Or: return with([](Bits a, Bits b, Bits) { return a | b; });
+      case Lt: return with([=](Bits a, Bits b, Bits) { return (a ^ sign) < (b ^ sign) ? 1 : 0; });
+      case Where: return with([](Bits a, Bits b, Bits c) { return a != 0 ? b : c; });
+      case Shl: return with([=](Bits a, Bits b, Bits) { return only_if(b < width, a << b % 64); });
+      case Shr: return with([=](Bits a, Bits b, Bits) {
+        return only_if(b < width && (a & sign) == 0, a >> b % 64);
+      });
+      default: break;
+    }
+    // clang-format on
+    if (instruction.rules == Rules::Legal && has_contract(op)) {
+      with([](Bits, Bits, Bits) { return std::nullopt; });
+    } else {
+      with([&](Bits a, Bits b, Bits c) { return op(a, b, c); });
     }
   }
 
