@@ -227,3 +227,41 @@ def test_a_stage_that_reads_a_tensor_after_its_update_sees_the_old_values(target
     target.build([Reversed, Change], [X, Change])(x, change)
     np.testing.assert_array_equal(x, before[::-1])
     np.testing.assert_array_equal(change, before[::-1] - before)
+
+
+def test_a_product_whose_length_is_a_scalar(target):
+    n, length = lw.var("n"), lw.scalar("length", "int32")
+    X = lw.placeholder((n, 48), "int8", name="X")
+    k = lw.reduce_axis(lw.minimum(length, 48), name="k")
+    Y = lw.compute(
+        (n, n), lambda i, j: lw.sum(X[i, k].astype("int32") * X[j, k].astype("int32"), axis=k)
+    )
+    kernel = target.build(Y, [X, length, Y])
+    x = integers((19, 48))
+    for used in (0, 21, 48):
+        part = x[:, :used].astype(np.int32)
+        np.testing.assert_array_equal(kernel(x, used), part @ part.T)
+
+
+def test_a_long_sum_that_is_empty_for_certain(target):
+    n, start = lw.var("n"), lw.scalar("start", "int32")
+    X = lw.placeholder((3, n), "int32", name="X")
+    none, k = lw.reduce_axis((lw.maximum(start, 0), 0)), lw.reduce_axis(n)
+    Y = lw.compute((3,), lambda i: lw.sum(X[i, k] + none, axis=[none, k]), name="Y")
+    result = target.build(Y, [X, start, Y])(integers((3, 5), "int32"), -2)
+    np.testing.assert_array_equal(result, [0, 0, 0])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+def test_large_tiles_without_matrix_units(target, dtype):
+    total = "int32" if dtype == "int8" else dtype
+    X = lw.placeholder((lw.var("n"), 64), dtype, name="X")
+    W = lw.placeholder((2048, 64), dtype, name="W")
+    k = lw.reduce_axis(64, name="k")
+    Y = lw.compute(
+        (X.shape[0], 2048), lambda i, j: lw.sum(X[i, k].astype(total) * W[j, k].astype(total), k)
+    )
+    x, w = integers((3, 64), dtype), integers((2048, 64), dtype)
+    units = {} if target.kind == "reference" else {"disable": ["mma", "wgmma", "coopmat"]}
+    result = target.build(Y, [X, W, Y], **units)(x, w)
+    np.testing.assert_array_equal(result, x.astype(total) @ w.astype(total).T)

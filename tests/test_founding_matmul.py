@@ -66,4 +66,5 @@ def test_the_copy_moves_whole_words():
     for name in declarations(wgsl, "workgroup"):
         # What is stored is what was loaded, with no shift or mask between.
         (stored,) = re.findall(rf"^ *{name}\[.*\] = (.*);", wgsl, re.MULTILINE)
-        assert re.search(rf"let {re.escape(stored)} = [XW]\[[^;]*\];", wgsl)
+        loaded = r"[XW]\[[^;\]]*\]"
+        assert re.fullmatch(loaded, stored) or re.search(rf"let {stored} = {loaded};", wgsl)

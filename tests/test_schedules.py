@@ -256,3 +256,14 @@ def test_an_update_may_read_its_own_element_in_a_reduction_across_threads(target
     expected = (x[:, None] ^ np.arange(64)).sum(1)
     target.build(s, [X])(x)
     np.testing.assert_array_equal(x, expected)
+
+
+def test_a_thread_sees_its_own_store_to_a_word(target):
+    X = lw.placeholder((2, 2), "int8", name="X")
+    Row = lw.placeholder((2,), "int8", name="Row")
+    Y = lw.update(X, (2,), lambda j: ((1, j), Row[j]))
+    s = lw.Schedule(Y)
+    s[Y].unroll(s[Y].axes[0])
+    x = np.array([[1, 2], [3, 4]], np.int8)
+    target.build(s, [X, Row])(x, np.array([16, 32], np.int8))
+    np.testing.assert_array_equal(x, [[1, 2], [16, 32]])

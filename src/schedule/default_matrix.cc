@@ -188,9 +188,9 @@ std::int64_t ring_slots(const Plan& plan, const runtime::Capabilities& target) {
         16 * (std::max(plan.rows.tile(), plan.depth) + std::max(plan.columns.tile(), plan.depth));
     room -= groups * plan.shape.rows * plan.shape.columns * 4;
   }
-  const std::int64_t most = plan.unit == Unit::Wgmma                  ? 8
-                            : target.has(runtime::Feature::AsyncCopy) ? 3
-                                                                      : 2;
+  // Loads that wait in registers cost more blocks on a processor than they hide time.
+  const std::int64_t copied = target.has(runtime::Feature::AsyncCopy) ? 3 : 1;
+  const std::int64_t most = plan.unit == Unit::Wgmma ? 8 : copied;
   return std::clamp<std::int64_t>(room / bytes, 0, most);
 }
 

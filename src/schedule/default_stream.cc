@@ -66,8 +66,9 @@ void schedule_stream(Stage& stage, const runtime::Capabilities& target) {
   const int thread = peel(stage, rest, threads, Mark::Thread);
   reorder(stage, {thread, peel(stage, rest, repeats, Mark::Unroll)});
   mark(stage, rest, Mark::Block);
-  if (stage.reducer && is_constant(stage.reducer->axes) && estimate(stage.reducer->axes) <= 16 &&
-      size_of(stage) * lanes <= kLargestBody / 16) {
+  const std::int64_t terms =
+      stage.reducer && is_constant(stage.reducer->axes) ? estimate(stage.reducer->axes) : 0;
+  if (terms > 0 && terms <= 16 && size_of(stage) * lanes <= kLargestBody / 16) {
     for (const int loop : stage.reduce_loops) mark(stage, loop, Mark::Unroll);
   }
 }

@@ -1,5 +1,5 @@
 // The default for large contractions. Each operand, whatever computes it, becomes a shared stage;
-// each thread accumulates a small square of results.
+// each thread accumulates a small block of results.
 #include <algorithm>
 
 #include "ir/rewrite.h"
@@ -44,20 +44,26 @@ bool is_along_depth(const Factor& factor) {
   return !steps_through(reads_in(factor.value).back(), factor.side);
 }
 
+/// The threads along one side of a tile, and the results of each.
+struct Share {
+  std::int64_t threads;
+  std::int64_t each;
+};
+
 struct Side {
   int block;
   int thread;
   int own;
 };
 
-/// A thread's steps are neighbours, or else `threads` apart, which spreads the threads over the
+/// A thread's steps are neighbours, or else interleaved, which spreads the threads over the
 /// banks of shared memory.
-Side split_side(Stage& stage, const Expr& axis, std::int64_t threads, std::int64_t each,
-                int dimension, bool neighbours, Mark mark) {
+Side split_side(Stage& stage, const Expr& axis, const Share& share, int dimension, bool neighbours,
+                Mark mark) {
   Side side = {loop_of(stage, axis), 0, 0};
-  if (neighbours) side.own = peel(stage, side.block, each, mark);
-  side.thread = peel(stage, side.block, threads, Mark::Thread, dimension);
-  if (!neighbours) side.own = peel(stage, side.block, each, mark);
+  if (neighbours) side.own = peel(stage, side.block, share.each, mark);
+  side.thread = peel(stage, side.block, share.threads, Mark::Thread, dimension);
+  if (!neighbours) side.own = peel(stage, side.block, share.each, mark);
   return side;
 }
 
@@ -74,25 +80,33 @@ bool schedule_tiles(State& state, Stage& stage, const Contraction& axes,
   std::vector<Factor> factors;
   ir::ExprSet seen;
   find_factors(reducer.term, axes, reducer.needed, seen, factors);
-  std::int64_t bits = 0;
-  for (const Factor& factor : factors) bits += factor.value->type.total_bits();
-  if (bits == 0) return false;
+  if (factors.empty()) return false;
 
   const bool dots = dot_operands(reducer).has_value();
   const std::int64_t shorter = std::min(estimate({axes.row}), estimate({axes.column}));
   const bool large = shorter >= kLargeSide && is_constant({axes.column});
-  const std::int64_t each = large ? 8 : 4;
-  const std::int64_t threads = block_threads(target) >= 256 && shorter > 32 ? 16 : 8;
+  const std::int64_t side = block_threads(target) >= 256 && shorter > 32 ? 16 : 8;
+  // A subgroup along one row of threads reads each element of the rows' operand at once.
+  const bool is_flat = large && side == 16;
+  const Share rows = {is_flat ? 8 : side, large ? 8 : 4};
+  const Share columns = {is_flat ? 32 : side, 4};
+  std::int64_t bits = 0;
+  for (const Factor& factor : factors) {
+    const Share& share = ir::same(factor.side, axes.row) ? rows : columns;
+    bits += share.threads * share.each * factor.value->type.total_bits();
+  }
+  const std::int64_t room = target.limits.shared_bytes * 8 / bits;
   std::int64_t depth = std::min<std::int64_t>(dots ? 32 : 16, round_up(estimate({axes.depth})));
-  const std::int64_t room = target.limits.shared_bytes * 8 / (threads * each * bits);
   while (depth > room) depth /= 2;
   if (depth < 4) return false;
+  // Rows of three accesses spread over the banks.
+  if (large && dots && depth == 32 && room >= 2 * 48) depth = 48;
 
   const bool depth_lanes = dots || std::ranges::all_of(factors, is_along_depth);
-  const Side row = split_side(stage, axes.row, threads, each, 1, false, Mark::Unroll);
-  const Side column = split_side(stage, axes.column, threads, each, 0,
-                                 !depth_lanes || word_lanes(stage.tensor->type) > 1,
-                                 depth_lanes ? Mark::Unroll : Mark::Vector);
+  const Side row = split_side(stage, axes.row, rows, 1, false, Mark::Unroll);
+  const Side column =
+      split_side(stage, axes.column, columns, 0, !depth_lanes || word_lanes(stage.tensor->type) > 1,
+                 depth_lanes ? Mark::Unroll : Mark::Vector);
   const auto [chunk, within] = split(stage, loop_of(stage, axes.depth), depth);
   int step = within;
   const int lanes = peel(stage, step, std::min<std::int64_t>(depth, dots ? 16 : 4),
@@ -115,6 +129,7 @@ bool schedule_tiles(State& state, Stage& stage, const Contraction& axes,
   order.insert(order.end(), {chunk, step, lanes, row.own, column.own});
   reorder(stage, order);
   mark(stage, fuse(stage, blocks), Mark::Block);
+  if (large && 2 * depth <= room) mark(stage, chunk, Mark::Pipeline, 2);
 
   ir::ExprMap<Expr> reads;
   for (const Factor& factor : factors) {

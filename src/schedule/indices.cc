@@ -43,6 +43,14 @@ Expr to_position(const Expr& index, const Expr& extent, arith::Analyzer& analyze
   return analyzer.simplify(define::make_count(index, "An index"));
 }
 
+/// Whether `position` is the step number of an axis of that very extent, however it is written.
+bool counts_through(const Expr& position, const Expr& extent, arith::Analyzer& analyzer) {
+  return ir::contains(position, [&](const Expr& axis) {
+    return axis->op == Op::Var && ir::same(axis->variable->extent, extent) &&
+           ir::is_int(analyzer.simplify(position - position_of(axis) + start_of(axis)), 0);
+  });
+}
+
 Expr either(const Expr& a, const Expr& b) {
   if (!a.defined() || ir::same(a, b) || ir::is_int(b, 1)) return b;
   return ir::is_int(a, 1) ? a : a | b;
@@ -120,6 +128,7 @@ std::vector<Bound> unproved_bounds(const std::vector<Expr>& positions,
   std::vector<Bound> bounds;
   for (std::size_t axis = 0; axis < positions.size(); ++axis) {
     const Expr& position = positions[axis];
+    if (counts_through(position, shape[axis], analyzer)) continue;
     for (const Bound& bound :
          {Bound{ir::make_index(-1), position}, Bound{position, define::host_index(shape[axis])}}) {
       if (!analyzer.proves(bound.holds())) bounds.push_back(bound);

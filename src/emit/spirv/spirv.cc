@@ -231,8 +231,9 @@ class SpirvWriter {
     name(variable, several ? use.buffer->name + '_' + type.name() : use.buffer->name);
     out_.decorate(variable, Decoration::DescriptorSet, {0});
     out_.decorate(variable, Decoration::Binding, {binding});
-    const bool aliased = use.may_overlap || (use.written && several);
-    out_.decorate(variable, aliased ? Decoration::Aliased : Decoration::Restrict);
+    if (use.may_overlap || (use.written && several)) out_.decorate(variable, Decoration::Aliased);
+    // Through a Restrict variable, NVIDIA's driver 580 lets a load miss the thread's own store.
+    if (use.is_constant()) out_.decorate(variable, Decoration::Restrict);
     // Drivers read a NonWritable buffer through a cache that does not see stores.
     if (use.is_constant()) out_.decorate(variable, Decoration::NonWritable);
     // A barrier orders only the accesses to coherent buffers. In Vulkan's model, each says so.
