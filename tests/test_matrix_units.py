@@ -184,6 +184,20 @@ def test_a_long_sum_with_few_results_is_split(units, dtype):
 
 
 @on_hopper
+def test_few_rows_at_run_time_have_variants_of_their_own(units):
+    m, k = lw.var("m"), lw.reduce_axis(2048)
+    A, B = lw.placeholder((m, 2048), "int8"), lw.placeholder((64, 2048), "int8")
+    Y = lw.compute(
+        (m, 64), lambda i, j: lw.sum(A[i, k].astype("int32") * B[j, k].astype("int32"), k)
+    )
+    kernel = units.build(Y, [A, B, Y], processors=4)
+    assert "m is at most 128" in kernel.report()
+    for rows in (0, 5, 130, 520):
+        a, b = sample("int8", rows, 2048), sample("int8", 64, 2048)
+        np.testing.assert_array_equal(kernel(a, b), times(a, b))
+
+
+@on_hopper
 @pytest.mark.parametrize(
     ("unit", "disable"),
     [

@@ -126,7 +126,7 @@ class BlockSimplifier {
     }
     bind(loop.var, var);
     Analyzer inner = analyzer.assuming(less(keeps_bound ? var : ir::make_index(0), extent));
-    ir::For result = {var, extent, {}, loop.unroll};
+    ir::For result = {var, extent, {}};
     simplify(loop.body, inner, result.body);
     out.emplace_back(std::move(result));
   }

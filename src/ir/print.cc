@@ -218,8 +218,7 @@ class Printer {
   }
   std::string line(const For& loop) {
     const std::string counter = expression(loop.var);
-    return fmt::format("{} {} < {}:", loop.unroll ? "unroll" : "for", counter,
-                       expression(loop.extent));
+    return fmt::format("for {} < {}:", counter, expression(loop.extent));
   }
   std::string line(const If& branch) { return fmt::format("if {}:", expression(branch.condition)); }
   static std::string line(const Barrier& barrier) {

@@ -88,8 +88,6 @@ struct For {
   Expr var;
   Expr extent;
   Block body;
-  /// Expanded before legalization.
-  bool unroll = false;
 };
 
 struct If {

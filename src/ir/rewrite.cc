@@ -92,14 +92,6 @@ Result* variable_of(Statement& stmt) {
       stmt);
 }
 
-bool any_statement(const Block& block, const std::function<bool(const Stmt&)>& wanted) {
-  return std::ranges::any_of(block, [&](const Stmt& stmt) {
-    bool found = wanted(stmt);
-    visit_blocks(stmt, [&](const Block& inner) { found = found || any_statement(inner, wanted); });
-    return found;
-  });
-}
-
 void rename(Block& block, ExprMap<Expr>& replacements, ExprMap<Expr>& done) {
   for (Stmt& stmt : block) {
     visit_operands(stmt, [&](Expr& operand) { operand = replace(operand, replacements, done); });
@@ -203,20 +195,6 @@ Block substitute(const Block& block, ExprMap<Expr> replacements) {
   ExprMap<Expr> done;
   rename(copy, replacements, done);
   return copy;
-}
-
-bool synchronizes(const Block& block) {
-  return any_statement(block, [](const Stmt& stmt) {
-    return std::holds_alternative<Barrier>(stmt) || std::holds_alternative<Shuffle>(stmt) ||
-           std::holds_alternative<AllReduce>(stmt);
-  });
-}
-
-bool writes(const Block& block, const Buffer& buffer) {
-  return any_statement(block, [&](const Stmt& stmt) {
-    const Address* address = address_of(stmt);
-    return address != nullptr && address->buffer == buffer && !std::holds_alternative<Load>(stmt);
-  });
 }
 
 }  // namespace lanewise::ir

@@ -41,11 +41,6 @@ Block rewrite(Block block, const std::function<void(Stmt, Block&)>& rule);
 /// of loop variables are replaced too.
 Block substitute(const Block& block, ExprMap<Expr> replacements);
 
-/// Whether the block holds a Barrier, Shuffle or AllReduce at any depth.
-bool synchronizes(const Block& block);
-/// Whether the block holds a Store or an Atomic to `buffer` at any depth.
-bool writes(const Block& block, const Buffer& buffer);
-
 /// The overload set for `std::visit`.
 template <typename... Cases>
 struct Overloaded : Cases... {

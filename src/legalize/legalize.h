@@ -10,7 +10,7 @@
 //    space or leaves its global buffers unpadded. No buffer holds bool. Without views, a buffer
 //    that has an Atomic is all 32-bit integers, and its plain loads and stores are spelled as
 //    atomic ones;
-//  - no AllReduce, predicate, count or unrolled loop, and a grid within the target's limits;
+//  - no AllReduce, predicate or count, and a grid within the target's limits;
 //  - no CastSaturate, Broadcast, Dot4, IsNan or DivRn, and no node whose operands are all
 //  constants.
 //

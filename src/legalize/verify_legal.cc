@@ -84,7 +84,6 @@ class LegalVerifier {
               require(is_word(type) && type.is_integer(), atomic.value, "cannot be an atomic's");
               check_access(atomic.at, type);
             },
-            [&](const ir::For& loop) { require(!loop.unroll, "a loop is still to be unrolled"); },
             [&](const ir::Shuffle& shuffle) {
               require(shuffle.value.dtype() == ir::uint32() && target_.has(Feature::Subgroups) &&
                           shuffle.mask < target_.limits.subgroup_size,

@@ -19,6 +19,8 @@ constexpr std::int64_t kLargestStage = 512;
 constexpr std::int64_t kPatchColumns = 8;
 /// The fewest steps of the ring for which a part of a split sum is worth a block.
 constexpr std::int64_t kFewestSteps = 8;
+/// From this length on, a sum takes long enough to repay the compile time of further variants.
+constexpr std::int64_t kLongSum = 2048;
 /// A side of several axes is fused unless its longest is at least this long.
 constexpr std::int64_t kLongSide = 1024;
 /// Smaller subgroups are the vector lanes of a small processor. They have few registers, and
@@ -42,9 +44,13 @@ struct Side {
   /// The groups of threads in a block, and what each takes.
   std::int64_t groups = 1;
   std::int64_t each = 0;
+  /// If not 0, a run-time side is planned for as if it had this length.
+  std::int64_t assumed = 0;
 
+  bool is_known() const { return assumed != 0 || is_constant(axes); }
+  std::int64_t length() const { return assumed != 0 ? assumed : estimate(axes); }
   std::int64_t tile() const { return groups * each; }
-  std::int64_t blocks() const { return blocks_of(estimate(axes), tile()); }
+  std::int64_t blocks() const { return blocks_of(length(), tile()); }
 };
 
 struct Plan {
@@ -130,7 +136,7 @@ std::vector<Expr> side_of(const Stage& stage, const Expr& main, const Expr& own,
 
 /// As large as the unit's registers allow, and no larger than the side.
 void size_side(Side& side, std::int64_t least, std::int64_t each, std::int64_t groups) {
-  const std::int64_t length = std::max(round_up(estimate(side.axes)), least);
+  const std::int64_t length = std::max(round_up(side.length()), least);
   side.each = std::min(each, length);
   side.groups = std::min(groups, length / side.each);
 }
@@ -154,7 +160,7 @@ void size_tiles(Plan& plan, const runtime::Capabilities& target) {
   const auto time = [&] {
     return blocks_of(plan.tiles(), target.limits.processors) * (plan.columns.each + 32);
   };
-  if (plan.columns.each == 256 && is_constant(plan.rows.axes)) {
+  if (plan.columns.each == 256 && plan.rows.is_known()) {
     const std::int64_t wide = time();
     plan.columns.each = 128;
     if (time() >= wide) plan.columns.each = 256;
@@ -197,12 +203,30 @@ std::int64_t ring_slots(const Plan& plan, const runtime::Capabilities& target) {
 /// Into how many equal parts to cut the sum, so that a small result still fills the device.
 std::int64_t parts_of(const Plan& plan, const Stage& stage, const runtime::Capabilities& target) {
   const std::int64_t length = estimate({plan.depth_axis});
-  if (!is_constant(all_axes(stage)) || stage.reducer->axes.size() > 1 || length % plan.depth != 0 ||
-      stage.axes.size() + 2 >= ir::kMaxRank) {
+  if ((plan.rows.assumed == 0 && !is_constant(all_axes(stage))) || stage.reducer->axes.size() > 1 ||
+      length % plan.depth != 0 || stage.axes.size() + 2 >= ir::kMaxRank) {
     return 1;
   }
   const std::int64_t steps = length / plan.depth;
   return divisor_of(steps, std::min(target.limits.processors / plan.tiles(), steps / kFewestSteps));
+}
+
+/// Where few rows would leave most of the device idle, asks for variants that know them to be few,
+/// and plans for that in such a variant.
+void plan_for_few_rows(State& state, const Stage& stage, Plan& plan,
+                       const runtime::Capabilities& target) {
+  const Expr& row = plan.rows.axes.front();
+  std::vector<Expr> others = all_axes(stage);
+  std::erase_if(others, [&](const Expr& axis) { return ir::same(axis, row); });
+  if (plan.unit != Unit::Wgmma || plan.rows.is_known() || !is_constant(others) ||
+      estimate(stage.reducer->axes) < kLongSum ||
+      2 * plan.batch * plan.columns.blocks() > target.limits.processors) {
+    return;
+  }
+  if (!state.open_rows.defined()) state.open_rows = row->variable->extent;
+  if (state.most_rows == 0 || !ir::same(state.open_rows, row->variable->extent)) return;
+  plan.rows.assumed = state.most_rows;
+  size_tiles(plan, target);
 }
 
 struct SideLoops {
@@ -306,8 +330,9 @@ bool suits_matrix(const Stage& stage, const Contraction& axes,
 
 bool schedule_matrix(State& state, Stage& stage, const Contraction& axes,
                      const runtime::Capabilities& target) {
-  const std::optional<Plan> plan = fitting_plan(stage, axes, target);
+  std::optional<Plan> plan = fitting_plan(stage, axes, target);
   if (!plan) return false;
+  plan_for_few_rows(state, stage, *plan, target);
   const std::int64_t parts = parts_of(*plan, stage, target);
   if (parts == 1) {
     apply(state, stage, *plan, target);

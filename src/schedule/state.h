@@ -138,6 +138,10 @@ struct State {
   State& operator=(const State&) = delete;
 
   std::vector<Tensor> outputs;
+  /// Set by the defaults: a run-time extent, if they would do better knowing that it is small.
+  Expr open_rows;
+  /// If not 0, the defaults take that extent to be about this, and no larger.
+  std::int64_t most_rows = 0;
 
   std::list<Stage>& stages() { return stages_; }
   const std::list<Stage>& stages() const { return stages_; }

@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "arith/simplify_block.h"
+#include "define/extent.h"
 #include "ir/rewrite.h"
 #include "lanewise/error.h"
 #include "schedule/complete.h"
@@ -20,6 +22,9 @@ namespace lanewise::tile {
 namespace {
 
 using schedule::Stage;
+
+/// A product whose number of rows is open has a variant for each of these bounds on it.
+constexpr std::array<std::int64_t, 2> kFewRows = {128, 512};
 
 const ir::Extern& extern_of(const Stage& stage) {
   return std::get<ir::Extern>(stage.tensor->definition);
@@ -105,50 +110,69 @@ void check_bindings(const ir::Kernel& kernel, const runtime::Capabilities& targe
                   kernel.name, count, target.limits.buffers));
 }
 
+/// The kernels of a completed schedule. Their tile programs are appended to `text`.
+ir::Variant lower_variant(schedule::State& state, VariantPlan plan,
+                          const std::vector<Tensor>& arguments, const runtime::Capabilities& target,
+                          std::string& text) {
+  check_order(state);
+  const auto readers = find_readers(state);
+  std::vector<Tensor> known = arguments;
+  for (const Stage& stage : state.stages()) known.push_back(stage.tensor);
+  ir::Variant variant = {plan.conditions, {}};
+  std::unordered_set<const ir::ThreadKernel*> launched;
+  for (const Stage& stage : state.stages()) {
+    if (stage.site || is_empty(stage)) continue;
+    ir::Kernel kernel;
+    if (!stage.is_extern()) {
+      const TileKernel tiles = build_tiles(state, stage, readers, plan.bindings, target);
+      text += print(tiles);
+      kernel = distribute(tiles, plan.bindings);
+    } else if (launched.insert(extern_of(stage).source.get()).second) {
+      kernel = bind_extern(stage, known, plan.bindings);
+    } else {
+      continue;
+    }
+    if (kernel.threads > target.limits.threads) {
+      throw TargetError(fmt::format("{} has {} threads in a block; the target has {}. Use fewer.",
+                                    kernel.name, kernel.threads, target.limits.threads));
+    }
+    kernel.body = arith::simplify(kernel.body);
+    gather_loads(kernel.body);
+    // The end of a persistent kernel is sharp, so the time to launch the next one would show.
+    if (kernel.fills_processor ||
+        (!variant.kernels.empty() && variant.kernels.back().fills_processor)) {
+      kernel.body.insert(kernel.body.begin(), ir::Issue{target::await_launch()});
+    }
+    kernel.wide_indices = plan.wide_indices;
+    plan.bindings.declare(kernel);
+    check_bindings(kernel, target);
+    variant.kernels.push_back(std::move(kernel));
+  }
+  return variant;
+}
+
 }  // namespace
 
 Lowered lower(const Schedule& schedule, const std::vector<Tensor>& arguments,
               const runtime::Capabilities& target) {
   schedule::State state = schedule.state();
   complete(state, arguments, target);
-  check_order(state);
-  const auto readers = find_readers(state);
-  std::vector<Tensor> known = arguments;
-  for (const Stage& stage : state.stages()) known.push_back(stage.tensor);
-
   Lowered lowered;
+  std::vector<ir::Variant>& variants = lowered.program.variants;
+  std::string unprinted;
+  for (const std::int64_t most : kFewRows) {
+    if (!state.open_rows.defined()) break;
+    schedule::State few = schedule.state();
+    few.most_rows = most;
+    complete(few, arguments, target);
+    VariantPlan plan = plan_variants(few, target).front();
+    plan.conditions.push_back({define::host_index(state.open_rows) <= most,
+                               fmt::format("{} is at most {}", state.open_rows.str(), most)});
+    variants.push_back(lower_variant(few, std::move(plan), arguments, target, unprinted));
+  }
   for (VariantPlan& plan : plan_variants(state, target)) {
-    const bool is_first = lowered.program.variants.empty();
-    ir::Variant& variant = lowered.program.variants.emplace_back(plan.conditions);
-    std::unordered_set<const ir::ThreadKernel*> launched;
-    for (const Stage& stage : state.stages()) {
-      if (stage.site || is_empty(stage)) continue;
-      ir::Kernel kernel;
-      if (!stage.is_extern()) {
-        const TileKernel tiles = build_tiles(state, stage, readers, plan.bindings, target);
-        if (is_first) lowered.tiles += print(tiles);
-        kernel = distribute(tiles, plan.bindings);
-      } else if (launched.insert(extern_of(stage).source.get()).second) {
-        kernel = bind_extern(stage, known, plan.bindings);
-      } else {
-        continue;
-      }
-      if (kernel.threads > target.limits.threads) {
-        throw TargetError(fmt::format("{} has {} threads in a block; the target has {}. Use fewer.",
-                                      kernel.name, kernel.threads, target.limits.threads));
-      }
-      kernel.body = arith::simplify(kernel.body);
-      gather_loads(kernel.body);
-      // The end of a persistent kernel is sharp, so the time to launch the next one would show.
-      if (kernel.fills_processor ||
-          (!variant.kernels.empty() && variant.kernels.back().fills_processor)) {
-        kernel.body.insert(kernel.body.begin(), ir::Issue{target::await_launch()});
-      }
-      kernel.wide_indices = plan.wide_indices;
-      plan.bindings.declare(kernel);
-      check_bindings(kernel, target);
-      variant.kernels.push_back(std::move(kernel));
-    }
+    std::string& text = lowered.tiles.empty() ? lowered.tiles : unprinted;
+    variants.push_back(lower_variant(state, std::move(plan), arguments, target, text));
   }
   return lowered;
 }

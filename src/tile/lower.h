@@ -10,7 +10,7 @@
 namespace lanewise::tile {
 
 struct Lowered {
-  /// In the logical form: simplified, with unrolled loops expanded, within the target's thread and
+  /// In the logical form: simplified, and within the target's thread and
   /// binding counts. A global buffer names `ir::storage_of` its tensor.
   ir::Program program;
   /// The tile program that it came from, as text.
