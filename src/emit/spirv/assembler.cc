@@ -130,13 +130,15 @@ Id Assembler::block_of(const Words& members) {
 
 Id Assembler::buffer_of(DType element) {
   const Id unit = type_of(element);
-  Id& block = buffer_types_[unit];
-  if (block == 0) {
-    const Id array = shared_type(spv::Op::OpTypeRuntimeArray, {unit});
+  Id& array = runtime_arrays_[unit];
+  if (array == 0) {
+    array = shared_type(spv::Op::OpTypeRuntimeArray, {unit});
     decorate(array, spv::Decoration::ArrayStride, {word(element.total_bits() / 8)});
-    block = block_of({array});
-    name(block, element.name() + "_buffer");
   }
+  // NVIDIA's driver 580 takes one variable's NonWritable for that of all others of its type, and
+  // then lets their loads miss the thread's own stores. So no two buffers share a type.
+  const Id block = block_of({array});
+  name(block, element.name() + "_buffer");
   return block;
 }
 

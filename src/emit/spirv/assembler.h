@@ -94,7 +94,7 @@ class Assembler {
   /// The keys of both are an opcode and the operands other than the result.
   std::map<Words, Id> declared_;
   std::set<Words> required_;
-  std::map<Id, Id> buffer_types_;
+  std::map<Id, Id> runtime_arrays_;
 };
 
 }  // namespace lanewise::emit

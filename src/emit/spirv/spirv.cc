@@ -232,7 +232,6 @@ class SpirvWriter {
     out_.decorate(variable, Decoration::DescriptorSet, {0});
     out_.decorate(variable, Decoration::Binding, {binding});
     if (use.may_overlap || (use.written && several)) out_.decorate(variable, Decoration::Aliased);
-    // Through a Restrict variable, NVIDIA's driver 580 lets a load miss the thread's own store.
     if (use.is_constant()) out_.decorate(variable, Decoration::Restrict);
     // Drivers read a NonWritable buffer through a cache that does not see stores.
     if (use.is_constant()) out_.decorate(variable, Decoration::NonWritable);
