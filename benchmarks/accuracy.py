@@ -68,7 +68,7 @@ CASES = [
     Case("exp", -87, 87, (177, 2)),
     Case("log", 0.5, 2, (4, 1), absolute=True),
     Case("log", 2, 1e30, (3, 3)),
-    Case("log", 1e-30, 0.5, (3, 3)),
+    Case("log", 1e-30, 0.5, (4, 3)),
     Case("tanh", 1e-30, 1, (6, 4)),
     Case("tanh", -20, 20, (6, 4)),
     Case("erf", 1e-30, 1, (6, 4)),

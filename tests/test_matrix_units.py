@@ -184,6 +184,12 @@ def test_a_long_sum_with_few_results_is_split(units, dtype):
 
 
 @on_hopper
+@pytest.mark.parametrize("depth", [31, 32, 128])
+def test_a_wide_tile_of_a_single_promoted_step(units, depth):
+    check_default(units, 128, 256, depth, E4M3, processors=1)
+
+
+@on_hopper
 def test_few_rows_at_run_time_have_variants_of_their_own(units):
     m, k = lw.var("m"), lw.reduce_axis(2048)
     A, B = lw.placeholder((m, 2048), "int8"), lw.placeholder((64, 2048), "int8")

@@ -22,6 +22,9 @@ std::string in_lines(const std::vector<std::string>& arguments) {
 }
 
 struct Wrapper {
+  /// Totals that are only written must get registers of their own: ptxas 13.0 takes equal uses of
+  /// one register, before and after such a product, for one value.
+  bool overwrites;
   std::vector<std::string> parameters;
   std::vector<std::string> outputs;
   std::vector<std::string> inputs;
@@ -40,8 +43,8 @@ struct Wrapper {
     const std::string shared = fmt::format("(unsigned)__cvta_generic_to_shared({})", name);
     if (in_registers) {
       for (std::uint64_t at = 0; at < passing.number; ++at) {
-        outputs.push_back(
-            fmt::format("\"+{0}\"({1}[{1}_at + {2}])", type.is_float() ? 'f' : 'r', name, at));
+        outputs.push_back(fmt::format("\"{3}{0}\"({1}[{1}_at + {2}])", type.is_float() ? 'f' : 'r',
+                                      name, at, overwrites ? '=' : '+'));
       }
     } else if (passing.kind == Kind::Global) {
       inputs.push_back(fmt::format("\"l\"((const char*){0} + {0}_at * {1})", name, place.unit));
@@ -88,7 +91,7 @@ std::string function_of(const ir::Instruction& instruction) { return "ptx_" + in
 
 std::string define_instruction(const ir::Issue& issue) {
   const ir::Instruction& instruction = *issue.instruction;
-  Wrapper wrapper;
+  Wrapper wrapper = {instruction.matrix && !instruction.matrix->adds, {}, {}, {}};
   char name = 'a';
   for (std::size_t at = 0; at < issue.places.size(); ++at) {
     wrapper.add_place(issue.places[at], instruction.passing[at], {name++});
