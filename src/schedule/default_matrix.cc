@@ -80,7 +80,7 @@ void move_scales_out(Stage& stage) {
       term = term.defined() ? term * factor : factor;
     }
   }
-  reducer.term = term;
+  reducer.term = std::move(term);
   stage.body = ir::substitute(stage.body, {{reducer.total, total}});
 }
 

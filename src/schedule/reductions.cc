@@ -69,7 +69,7 @@ Expr expand_argmax(const Expr& reduce) {
 
 Expr remove_special_cases(const Expr& node) {
   if (node->op != Op::Reduce) return node;
-  const Expr reduce = kind_of(node) == Reduction::ArgMax ? expand_argmax(node) : node;
+  Expr reduce = kind_of(node) == Reduction::ArgMax ? expand_argmax(node) : node;
   const auto is_empty = [](const Expr& axis) { return ir::is_int(axis->variable->extent, 0); };
   if (std::ranges::none_of(axes_of(reduce), is_empty)) return reduce;
   const auto [reducer, value] = to_reducer(reduce);

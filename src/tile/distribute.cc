@@ -361,6 +361,7 @@ class Distributor {
         bounds.push_back(guard.bound);
     }
     std::vector<Expr> index;
+    index.reserve(tile.region.size());
     for (const layout::Footprint& footprint : tile.region) index.push_back(footprint.base);
     const DType type = tile.stage.tensor->type;
     const Expr slot = flatten(index, context_.bindings.shape_of(tile.stage.tensor));

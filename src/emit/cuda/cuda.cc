@@ -239,7 +239,7 @@ class CudaWriter final : public TextWriter {
       }
     }
     for (const Expr& operand : issue.operands) arguments.push_back(spell_exact(operand));
-    return call(function_of(instruction), std::move(arguments)).code;
+    return call(function_of(instruction), arguments).code;
   }
 
   void write_barrier(const ir::Barrier& /*barrier*/) override { line("__syncthreads();"); }
