@@ -107,6 +107,7 @@ Stage& rfactor(State& state, Stage& stage, int loop) {
   }
   const std::vector<Tail> tails = unfold(stage, extents, values, analyzer);
   std::vector<Expr> positions;
+  positions.reserve(stage.reduce_loops.size());
   for (std::size_t axis = 0; axis < stage.reduce_loops.size(); ++axis) {
     positions.push_back(start_of(stage.reducer->axes[axis]) + values[stage.reduce_loops[axis]]);
   }
