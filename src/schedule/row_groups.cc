@@ -41,7 +41,8 @@ bool is_along_row(const Expr& read, const Stage& reader, std::size_t rank,
   for (std::size_t axis = 0; axis < read->operands.size(); ++axis) {
     const Expr& index = read->operands[axis];
     if (ir::is_int(read->tensor->shape[axis], 1) && ir::is_int(index, 0)) continue;
-    if (next == expected.end() || !ir::same(index, position_of(*next++))) return false;
+    if (next == expected.end() || !ir::same(index, position_of(*next))) return false;
+    ++next;
   }
   return next == expected.end();
 }

@@ -121,7 +121,7 @@ std::optional<Contraction> find_contraction(const Stage& stage) {
   std::erase_if(axes,
                 [&](const Expr& row) { return any_uses(row, column) || !any_uses(row, row); });
   if (axes.empty() || !any_uses(column, column)) return std::nullopt;
-  const Contraction found = {longest(axes), column, depth};
+  Contraction found = {longest(axes), column, depth};
   if (std::min(estimate(axes), estimate({column})) < kSmallestTile) return std::nullopt;
   return found;
 }

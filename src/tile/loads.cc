@@ -103,7 +103,7 @@ class Gatherer {
     std::vector<Expr> operands = expr->operands;
     for (Expr& operand : operands) operand = renamed(operand);
     const bool changed = !std::ranges::equal(operands, expr->operands, ir::same);
-    return renames_[expr] = changed ? ir::remake(expr, std::move(operands)) : expr;
+    return renames_[expr] = changed ? ir::remake(expr, operands) : expr;
   }
 
   std::unordered_set<const ir::BufferNode*> written_;

@@ -211,14 +211,15 @@ ir::Issue Products::instruction(const ir::Buffer& total, int first, const std::a
 }
 
 void Products::group(const ir::Buffer& total, ir::Block instructions, ir::Block& out) const {
-  const int count = static_cast<int>(total->size);
-  const bool late = matrix_.shape.late;
-  if (late)
-    out.emplace_back(ir::Issue{target::open_multiplies(total->type, count), {registers(total, 0)}});
-  std::ranges::move(instructions, std::back_inserter(out));
-  if (late)
+  const auto around = [&](const auto& row, const ir::Buffer& held) {
+    if (!matrix_.shape.late) return;
     out.emplace_back(
-        ir::Issue{target::await_multiplies(total->type, count), {registers(total, 0)}});
+        ir::Issue{row(held->type, static_cast<int>(held->size)), {registers(held, 0)}});
+  };
+  // The last partial total is added before the next begins, so that they can share registers.
+  around(target::open_multiplies, total_);
+  append(out, std::move(instructions));
+  around(target::await_multiplies, total);
 }
 
 void Products::promote(const std::vector<Expr>& scales, ir::Block& out) {

@@ -42,7 +42,7 @@ Expr add_in_turn(const schedule::Reducer& reducer, Expr sum, const Mask& mask, P
   for (int step = 0; step < point.lanes().count(); ++step) {
     sum = accumulate(reducer.op, sum, reducer.term, [&](const Expr& expr) {
       const int width = expr->type.lanes();
-      const Expr part = slice(point.value(expr), step * width, width);
+      Expr part = slice(point.value(expr), step * width, width);
       if (!mask.varies()) return part;
       return where(mask.at(step), part, schedule::identity_of(reducer.op, part->type));
     });

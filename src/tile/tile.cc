@@ -23,6 +23,7 @@ std::string print(const layout::Footprint& footprint) {
 
 void print(const Tile& tile, std::size_t indent, std::string& text) {
   std::vector<std::string> region;
+  region.reserve(tile.region.size());
   for (const layout::Footprint& footprint : tile.region) region.push_back(print(footprint));
   constexpr std::array kSpaces = {"global", "shared", "local"};
   text += fmt::format("{:{}}{} {}: {}", "", indent, kSpaces[static_cast<int>(tile.space())],

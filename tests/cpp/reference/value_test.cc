@@ -17,7 +17,11 @@ TEST(UndefinedBits, NeverHideABitThatCouldChange) {
   std::mt19937_64 random(1);
   for (const DType type : {DType("int8"), DType("uint32"), DType("int64")}) {
     const Bits mask = ir::Encoding(type).mask;
-    const auto sparse = [&] { return random() & random() & random() & mask; };
+    const auto sparse = [&] {
+      std::uint64_t bits = mask;
+      for (int draw = 0; draw < 3; ++draw) bits &= random();
+      return bits;
+    };
     for (const Op op : {Op::Add, Op::Sub, Op::Mul, Op::Neg, Op::And, Op::Or, Op::Xor, Op::Not,
                         Op::Shl, Op::Shr, Op::Eq, Op::Ne, Op::Min, Op::FloorDiv}) {
       for (int trial = 0; trial < 500; ++trial) {
