@@ -155,7 +155,10 @@ void size_tiles(Plan& plan, const runtime::Capabilities& target) {
     return;
   }
   size_side(plan.rows, shape.rows, shape.rows, 2);
-  size_side(plan.columns, 64, 256, 1);
+  // Scales that change along the sum need registers that the widest tile does not leave.
+  const bool is_scaled = std::ranges::any_of(
+      plan.operands.scales, [&](const Expr& scale) { return ir::uses(scale, plan.depth_axis); });
+  size_side(plan.columns, 64, is_scaled ? 128 : 256, 1);
   // A narrower tile moves more bytes for each product, so it pays only by filling more processors.
   const auto time = [&] {
     return blocks_of(plan.tiles(), target.limits.processors) * (plan.columns.each + 32);
