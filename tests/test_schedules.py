@@ -267,3 +267,10 @@ def test_a_thread_sees_its_own_store_to_a_word(target):
     x = np.array([[1, 2], [3, 4]], np.int8)
     target.build(s, [X, Row])(x, np.array([16, 32], np.int8))
     np.testing.assert_array_equal(x, [[1, 2], [16, 32]])
+
+
+def test_a_local_stage_past_what_every_api_holds_is_refused():
+    X, Y = row_sums(8, 2049)
+    s = lw.Schedule(Y)
+    s[s.cache_read(X, "local", [Y])].compute_at(s[Y], s[Y].axes[0])
+    assert "needs 8196 bytes of local memory; a thread has 8192" in refusal(s, [X, Y])

@@ -19,8 +19,8 @@ namespace lanewise::tile {
 using schedule::Bound;
 using schedule::Mark;
 
-/// The most that one thread may keep in one stage or accumulator.
-inline constexpr std::int64_t kMaxLocalBytes = 32768;
+/// The most that one thread may keep in one stage or accumulator: all that WGSL promises.
+inline constexpr std::int64_t kMaxLocalBytes = 8192;
 
 /// It has at least two steps, or a run-time extent.
 struct Loop {
