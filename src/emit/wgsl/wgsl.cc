@@ -277,7 +277,10 @@ class WgslWriter final : public TextWriter {
     if (built_in != kBuiltIns.end()) return call(built_in->name, spell_operands(expr));
     if (expr->operands.size() != 2) throw_not_legal(expr);
     const bool is_mask = expr->op == Op::And || expr->op == Op::Or || expr->op == Op::Xor;
-    return infix(expr->op, spell(a, is_mask), spell(b, is_mask), a->type.is_bool());
+    // naga makes a branch of each `&&` and `||`, and SwiftShader needs tens of gigabytes for a
+    // hundred of those.
+    const bool logical = a->type.is_bool() && expr->op != Op::And && expr->op != Op::Or;
+    return infix(expr->op, spell(a, is_mask), spell(b, is_mask), logical);
   }
 
   // A constant count of 32 or more, and a constant divisor of zero, are errors even where the
