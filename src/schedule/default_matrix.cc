@@ -239,12 +239,7 @@ struct SideLoops {
 };
 
 SideLoops split_side(Stage& stage, const Side& side, int direction) {
-  std::vector<int> order = loops_of(stage, side.axes);
-  const std::vector<int> fused = order;
-  std::ranges::copy_if(stage.order, std::back_inserter(order),
-                       [&](int loop) { return std::ranges::count(fused, loop) == 0; });
-  reorder(stage, order);
-  SideLoops loops = {fuse(stage, fused), 0, 0};
+  SideLoops loops = {fuse_outermost(stage, side.axes), 0, 0};
   int tile = 0;
   std::tie(loops.block, tile) = split(stage, loops.block, side.tile());
   loops.own = peel(stage, tile, side.each, Mark::Matrix, direction);

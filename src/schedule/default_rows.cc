@@ -83,12 +83,7 @@ int sweep_along(Stage& stage, const std::vector<Expr>& columns, const Sweep& swe
 std::optional<int> spread_rows(Stage& stage, const std::vector<Expr>& rows, std::int64_t each,
                                std::int64_t row_threads, const runtime::Capabilities& target) {
   if (rows.empty()) return std::nullopt;
-  std::vector<int> order = loops_of(stage, rows);
-  const std::vector<int> fused = order;
-  std::ranges::copy_if(stage.order, std::back_inserter(order),
-                       [&](int loop) { return std::ranges::count(fused, loop) == 0; });
-  reorder(stage, order);
-  int rest = fuse(stage, fused);
+  int rest = fuse_outermost(stage, rows);
   const int own = peel(stage, rest, each, Mark::Unroll);
   const std::int64_t groups = round_up((estimate(rows) + each - 1) / each);
   peel(stage, rest, std::min(block_threads(target) / row_threads, groups), Mark::Thread, 1);

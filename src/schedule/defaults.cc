@@ -103,6 +103,15 @@ std::int64_t round_up(std::int64_t value) {
   return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(value)));
 }
 
+int fuse_outermost(Stage& stage, const std::vector<Expr>& axes) {
+  const std::vector<int> fused = loops_of(stage, axes);
+  std::vector<int> order = fused;
+  std::ranges::copy_if(stage.order, std::back_inserter(order),
+                       [&](int loop) { return std::ranges::count(fused, loop) == 0; });
+  reorder(stage, order);
+  return fuse(stage, fused);
+}
+
 int peel(Stage& stage, int& loop, std::int64_t factor, Mark mark, int dimension) {
   const auto [outer, inner] = split(stage, loop, factor);
   schedule::mark(stage, inner, mark, dimension);

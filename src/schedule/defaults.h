@@ -42,6 +42,8 @@ std::int64_t access_lanes(DType type);
 std::int64_t word_lanes(DType type);
 /// The power of two from `value` up.
 std::int64_t round_up(std::int64_t value);
+/// Moves the loops of these axes outside all others, and returns them fused.
+int fuse_outermost(Stage& stage, const std::vector<Expr>& axes);
 /// Splits off `factor` steps with that mark, and returns them. `loop` becomes the rest.
 int peel(Stage& stage, int& loop, std::int64_t factor, Mark mark, int dimension = 0);
 

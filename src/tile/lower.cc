@@ -110,10 +110,10 @@ void check_bindings(const ir::Kernel& kernel, const runtime::Capabilities& targe
                   kernel.name, count, target.limits.buffers));
 }
 
-/// The kernels of a completed schedule. Their tile programs are appended to `text`.
+/// The kernels of a completed schedule. Their tile programs are appended to `text`, if given.
 ir::Variant lower_variant(schedule::State& state, VariantPlan plan,
                           const std::vector<Tensor>& arguments, const runtime::Capabilities& target,
-                          std::string& text) {
+                          std::string* text) {
   check_order(state);
   const auto readers = find_readers(state);
   std::vector<Tensor> known = arguments;
@@ -125,7 +125,7 @@ ir::Variant lower_variant(schedule::State& state, VariantPlan plan,
     ir::Kernel kernel;
     if (!stage.is_extern()) {
       const TileKernel tiles = build_tiles(state, stage, readers, plan.bindings, target);
-      text += print(tiles);
+      if (text != nullptr) *text += print(tiles);
       kernel = distribute(tiles, plan.bindings);
     } else if (launched.insert(extern_of(stage).source.get()).second) {
       kernel = bind_extern(stage, known, plan.bindings);
@@ -159,7 +159,6 @@ Lowered lower(const Schedule& schedule, const std::vector<Tensor>& arguments,
   complete(state, arguments, target);
   Lowered lowered;
   std::vector<ir::Variant>& variants = lowered.program.variants;
-  std::string unprinted;
   for (const std::int64_t most : kFewRows) {
     if (!state.open_rows.defined()) break;
     schedule::State few = schedule.state();
@@ -168,10 +167,10 @@ Lowered lower(const Schedule& schedule, const std::vector<Tensor>& arguments,
     VariantPlan plan = plan_variants(few, target).front();
     plan.conditions.push_back({define::host_index(state.open_rows) <= most,
                                fmt::format("{} is at most {}", state.open_rows.str(), most)});
-    variants.push_back(lower_variant(few, std::move(plan), arguments, target, unprinted));
+    variants.push_back(lower_variant(few, std::move(plan), arguments, target, nullptr));
   }
   for (VariantPlan& plan : plan_variants(state, target)) {
-    std::string& text = lowered.tiles.empty() ? lowered.tiles : unprinted;
+    std::string* text = lowered.tiles.empty() ? &lowered.tiles : nullptr;
     variants.push_back(lower_variant(state, std::move(plan), arguments, target, text));
   }
   return lowered;
