@@ -1,7 +1,11 @@
 #pragma once
 
+#include <cstdint>
 #include <initializer_list>
+#include <map>
 #include <memory>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -22,6 +26,8 @@ class Compiled;
 using Parameter = std::variant<Tensor, Expr>;
 /// What a call passes there: an array, or a number.
 using Argument = std::variant<Array, Operand>;
+/// Numbers for the default schedules to take in place of their own, by names such as "Y.threads".
+using Choices = std::map<std::string, std::int64_t>;
 
 /// A compiled definition. Cheap to copy; threads may share one.
 class Kernel {
@@ -46,6 +52,9 @@ class Kernel {
   std::string report() const;
   /// The program at one level: "tiles", "threads" or "legal".
   std::string ir(std::string_view level) const;
+  /// The value of each choice that its default schedules made, and all that were on offer.
+  Choices choices() const;
+  std::map<std::string, std::set<std::int64_t>> alternatives() const;
 
   const compile::Compiled& compiled() const { return *compiled_; }
 
@@ -54,10 +63,11 @@ class Kernel {
 };
 
 /// Compiles a schedule, or one or more tensors with their default schedule. `parameters` lists the
-/// inputs, scalars and outputs in the order in which calls pass them.
+/// inputs, scalars and outputs in the order in which calls pass them. Without `choices`, it takes
+/// those that `tune` recorded, if any.
 Kernel build(const Schedule& schedule, const std::vector<Parameter>& parameters,
-             const Target& target = {});
+             const Target& target = {}, const std::optional<Choices>& choices = {});
 Kernel build(std::initializer_list<Tensor> outputs, const std::vector<Parameter>& parameters,
-             const Target& target = {});
+             const Target& target = {}, const std::optional<Choices>& choices = {});
 
 }  // namespace lanewise

@@ -15,14 +15,20 @@ Target::Features to_features(const Value& value) {
   return value.each(&Value::text);
 }
 
-Target::Limits to_limits(const Value& value) {
+std::map<std::string, std::int64_t> to_numbers(const Value& value) {
   if (!value.given()) return {};
   if (!nb::isinstance<nb::dict>(value.object())) value.refuse("a dict, such as {\"threads\": 128}");
-  Target::Limits limits;
-  for (const auto [name, limit] : nb::borrow<nb::dict>(value.object())) {
-    limits.emplace(value.part(name).text(), value.part(limit).integer());
+  std::map<std::string, std::int64_t> numbers;
+  for (const auto [name, number] : nb::borrow<nb::dict>(value.object())) {
+    numbers.emplace(value.part(name).text(), value.part(number).integer());
   }
-  return limits;
+  return numbers;
+}
+
+nb::dict wrap_numbers(const std::map<std::string, std::int64_t>& numbers) {
+  nb::dict dict;
+  for (const auto& [name, number] : numbers) dict[to_python(name)] = number;
+  return dict;
 }
 
 /// The best device's, unless one is given.
@@ -41,7 +47,7 @@ std::string target_name(const Value& value) {
 Target make_target(const Values& v) {
   return without_gil([name = target_name(v[0]), enable = to_features(v[1]),
                       disable = to_features(v[2]),
-                      limits = to_limits(v[3])] { return Target(name, enable, disable, limits); });
+                      limits = to_numbers(v[3])] { return Target(name, enable, disable, limits); });
 }
 
 Target to_target(const Value& value) {
@@ -63,8 +69,9 @@ Schedule to_schedule(const Value& value) {
 
 Kernel build_kernel(const Values& v) {
   return without_gil([schedule = to_schedule(v[0]), parameters = v[1].each(to_parameter),
-                      target = to_target({v[2].object(), "build: target", raise<TargetError>})] {
-    return build(schedule, parameters, target);
+                      target = to_target({v[2].object(), "build: target", raise<TargetError>}),
+                      choices = v[3].given() ? std::optional(to_numbers(v[3])) : std::nullopt] {
+    return build(schedule, parameters, target, choices);
   });
 }
 
@@ -78,12 +85,7 @@ void bind_target(nb::module_& module) {
                      const std::optional<Device> device = self.device();
                      return device ? wrap(*device) : nb::none();
                    })
-      .def_prop_ro("limits",
-                   [](const Target& self) {
-                     nb::dict limits;
-                     for (const auto& [name, limit] : self.limits()) limits[name.c_str()] = limit;
-                     return limits;
-                   })
+      .def_prop_ro("limits", [](const Target& self) { return wrap_numbers(self.limits()); })
       .def("__repr__",
            [](const Target& self) { return to_python(fmt::format("<Target {}>", self.name())); });
   Scope(type, raise<TargetError>)
@@ -108,6 +110,15 @@ void bind_kernel(nb::module_& module) {
            "Like a call, but runs the final program in the interpreter, which checks it.")
       .def_prop_ro("target", [](const Kernel& self) { return self.target(); })
       .def_prop_ro("source", [](const Kernel& self) { return to_python(self.source()); })
+      .def_prop_ro("choices", [](const Kernel& self) { return wrap_numbers(self.choices()); })
+      .def_prop_ro("alternatives",
+                   [](const Kernel& self) {
+                     nb::dict dict;
+                     for (const auto& [name, values] : self.alternatives()) {
+                       dict[to_python(name)] = wrap_all(std::vector(values.begin(), values.end()));
+                     }
+                     return dict;
+                   })
       .def_prop_ro("binary",
                    [](const Kernel& self) {
                      const std::string binary = without_gil([&] { return self.binary(); });
@@ -130,7 +141,7 @@ void bind_kernels(nb::module_& module) {
   bind_target(module);
   bind_kernel(module);
   Scope(module, raise<ArgumentError>)
-      .define("build(schedule, arguments, target=None)",
+      .define("build(schedule, arguments, target=None, choices=None)",
               "Compiles a schedule, or tensors with their default one. `arguments` lists the "
               "inputs, scalars and outputs in the order in which calls pass them.",
               build_kernel);

@@ -13,14 +13,15 @@
 #include "lanewise/target.h"
 #include "runtime/call.h"
 #include "runtime/executable.h"
+#include "schedule/choices.h"
 
 namespace lanewise::compile {
 
 class Compiled {
  public:
   /// Runs the pipeline.
-  Compiled(const Schedule& schedule, const std::vector<Parameter>& parameters,
-           const Target& target);
+  Compiled(const Schedule& schedule, const std::vector<Parameter>& parameters, const Target& target,
+           Choices choices);
 
   /// The interpreter runs the definitions, so its kernels have no programs, plan or executable.
   bool is_lowered() const { return target.capabilities().api != runtime::Api::Reference; }
@@ -30,6 +31,7 @@ class Compiled {
 
   Target target;
   Interface interface;
+  schedule::Chooser chooser;
   std::string tiles;
   ir::Program threads;
   ir::Program legal;

@@ -1,6 +1,7 @@
 #include "lanewise/kernel.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "compile/compiled.h"
 #include "compile/report.h"
@@ -38,6 +39,18 @@ std::vector<Array> arrays_from(std::size_t first, std::vector<runtime::Argument>
     arrays.push_back(std::get<Array>(std::move(arguments[i])));
   }
   return arrays;
+}
+
+void check_followed(const schedule::Chooser& chooser) {
+  for (const auto& [name, value] : chooser.answers) {
+    if (chooser.followed.contains(name)) continue;
+    std::string offers;
+    for (const auto& [known, values] : chooser.offered) {
+      offers += fmt::format("\n  {}: {}", known, fmt::join(values, ", "));
+    }
+    throw ScheduleError(fmt::format("build: no default schedule offers {} for \"{}\". On offer:{}",
+                                    value, name, offers.empty() ? " nothing." : offers));
+  }
 }
 
 }  // namespace
@@ -85,17 +98,26 @@ std::string Kernel::ir(std::string_view level) const {
   return ir::print(level == "threads" ? compiled_->threads : compiled_->legal);
 }
 
+Choices Kernel::choices() const { return compiled_->chooser.chosen; }
+
+std::map<std::string, std::set<std::int64_t>> Kernel::alternatives() const {
+  return compiled_->chooser.offered;
+}
+
 Kernel build(const Schedule& schedule, const std::vector<Parameter>& parameters,
-             const Target& target) {
+             const Target& target, const std::optional<Choices>& choices) {
   std::shared_ptr<const compile::Compiled> compiled;
-  ir::on_large_stack(
-      [&] { compiled = std::make_shared<const compile::Compiled>(schedule, parameters, target); });
+  ir::on_large_stack([&] {
+    compiled = std::make_shared<const compile::Compiled>(schedule, parameters, target,
+                                                         choices.value_or(Choices()));
+  });
+  check_followed(compiled->chooser);
   return Kernel(std::move(compiled));
 }
 
 Kernel build(std::initializer_list<Tensor> outputs, const std::vector<Parameter>& parameters,
-             const Target& target) {
-  return build(Schedule(std::vector<Tensor>(outputs)), parameters, target);
+             const Target& target, const std::optional<Choices>& choices) {
+  return build(Schedule(std::vector<Tensor>(outputs)), parameters, target, choices);
 }
 
 }  // namespace lanewise

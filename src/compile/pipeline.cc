@@ -96,14 +96,15 @@ void check_resources(const std::vector<ir::Kernel>& kernels, const emit::Module&
 }  // namespace
 
 Compiled::Compiled(const Schedule& schedule, const std::vector<Parameter>& parameters,
-                   const Target& target)
+                   const Target& target, Choices choices)
     : target(target), interface(make_interface(schedule.outputs(), parameters)) {
+  chooser.answers = std::move(choices);
   if (!is_lowered()) {
     module.source = schedule.str();
     return;
   }
   const Capabilities& capabilities = target.capabilities();
-  tile::Lowered lowered = tile::lower(schedule, interface.tensors, capabilities);
+  tile::Lowered lowered = tile::lower(schedule, interface.tensors, capabilities, chooser);
   tiles = std::move(lowered.tiles);
   threads = std::move(lowered.program);
   legal = threads;

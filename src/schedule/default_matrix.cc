@@ -211,7 +211,8 @@ std::int64_t parts_of(const Plan& plan, const Stage& stage, const runtime::Capab
     return 1;
   }
   const std::int64_t steps = length / plan.depth;
-  return divisor_of(steps, std::min(target.limits.processors / plan.tiles(), steps / kFewestSteps));
+  const std::int64_t most = std::min(target.limits.processors / plan.tiles(), steps / kFewestSteps);
+  return choose(stage, "parts", divisor_of(steps, most), doublings(1, std::gcd(steps, 16)));
 }
 
 /// Where few rows would leave most of the device idle, asks for variants that know them to be few,
@@ -286,7 +287,8 @@ void apply(State& state, Stage& stage, const Plan& plan, const runtime::Capabili
   }
   mark(stage, blocks, Mark::Block);
   const int ring = fuse(stage, steps);
-  if (const std::int64_t slots = ring_slots(plan, target); slots > 1) {
+  if (const std::int64_t slots = choose(stage, "slots", ring_slots(plan, target), {2, 3, 4, 6});
+      slots > 1) {
     mark(stage, ring, Mark::Pipeline, static_cast<int>(slots));
   }
   stage.unit = plan.unit;
@@ -331,6 +333,9 @@ bool schedule_matrix(State& state, Stage& stage, const Contraction& axes,
   std::optional<Plan> plan = fitting_plan(stage, axes, target);
   if (!plan) return false;
   plan_for_few_rows(state, stage, *plan, target);
+  std::int64_t& columns = plan->columns.each;
+  columns = choose(stage, "columns", columns,
+                   doublings(std::max<std::int64_t>(columns / 4, 16), columns));
   const std::int64_t parts = parts_of(*plan, stage, target);
   if (parts == 1) {
     apply(state, stage, *plan, target);

@@ -32,14 +32,18 @@ struct Sweep {
 };
 
 /// Threads take `share` vectors each, unless that leaves a row less than a subgroup.
-Sweep choose_sweep(std::int64_t lanes, const std::vector<Expr>& columns, std::int64_t share,
-                   std::int64_t body_size, const runtime::Capabilities& target) {
+Sweep choose_sweep(const Stage& stage, std::int64_t lanes, const std::vector<Expr>& columns,
+                   std::int64_t share, std::int64_t body_size,
+                   const runtime::Capabilities& target) {
   const std::int64_t vectors = (estimate(columns) + lanes - 1) / lanes;
   const std::int64_t wanted = std::max(kSubgroup, round_up((vectors + share - 1) / share));
-  const std::int64_t threads = std::min({wanted, round_up(vectors), block_threads(target)});
+  const std::int64_t most = std::min(round_up(vectors), block_threads(target));
+  const std::int64_t threads = choose(stage, "threads", std::min(wanted, most), doublings(4, most));
   const std::int64_t each = (vectors + threads - 1) / threads;
   const std::int64_t repeats = is_constant(columns) && each <= kMostKept ? each : kRepeats;
-  return {lanes, threads, repeats * lanes * body_size <= kLargestBody ? repeats : 1};
+  return {lanes, threads,
+          choose(stage, "repeats", repeats * lanes * body_size <= kLargestBody ? repeats : 1,
+                 doublings(1, std::min(each, kMostKept)))};
 }
 
 /// Whole accesses of `type`, or fewer lanes if that keeps every row aligned to words.
@@ -145,12 +149,13 @@ void schedule_rows(Stage& stage, const runtime::Capabilities& target) {
   // For odd vectors, a whole word would multiply the code by more than an atomic store costs.
   const bool word_is_cheap = !type.is_vector() || word_lanes(type) * type.lanes() <= kMostResults;
   if (word_is_cheap && !stores_alone(type, target)) each = std::max(each, word_lanes(type));
-  each = std::min(each, kMostResults);
+  each = choose(stage, "rows", std::min(each, kMostResults),
+                doublings(1, std::min(estimate(rows), kMostResults)));
 
   const std::vector<Expr> columns = swept_axes(stage);
   const std::int64_t results = each * estimate(batch);
   const Sweep sweep =
-      choose_sweep(reduction_lanes(stage, columns), columns,
+      choose_sweep(stage, reduction_lanes(stage, columns), columns,
                    std::max<std::int64_t>(kRepeats / each, 2), results * size_of(stage), target);
   const int repeat = sweep_along(stage, columns, sweep);
   std::vector<int> inner = loops_of(stage, batch);
@@ -185,7 +190,7 @@ void schedule_row_group(State& state, Stage& host, const RowGroup& group,
   std::int64_t size = 0;
   for (const auto& [stage, swept] : sweeps) size = std::max(size, size_of(*stage));
   // Every thread repeats the exchange and the row's own arithmetic, so there are few of them.
-  const Sweep sweep = choose_sweep(lanes, longest, kMostKept, size, target);
+  const Sweep sweep = choose_sweep(host, lanes, longest, kMostKept, size, target);
   for (const auto& [stage, swept] : sweeps) sweep_along(*stage, swept, sweep);
   const std::optional<int> site = spread_rows(host, rows, 1, sweep.threads, target);
   for (Stage* member : group.members) compute_at(state, *member, host, site);

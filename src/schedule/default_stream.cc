@@ -40,7 +40,8 @@ Vectors choose_vectors(const Stage& stage) {
     lanes = std::gcd(lanes, ir::as_int(axes.back()->variable->extent).value_or(lanes));
   }
   lanes = std::min(lanes, round_up(std::max<std::int64_t>(kLargestBody / size_of(stage), 1)));
-  lanes = std::max(lanes, word_lanes(stage.tensor->type));
+  const std::int64_t least = word_lanes(stage.tensor->type);
+  lanes = choose(stage, "lanes", std::max(lanes, least), doublings(least, 2 * lanes));
   return {lanes, bits * lanes};
 }
 
@@ -54,13 +55,16 @@ void schedule_stream(Stage& stage, const runtime::Capabilities& target) {
   const auto [lanes, moved_bits] = choose_vectors(stage);
   const std::int64_t vectors = (estimate(stage.axes) + lanes - 1) / lanes;
   const bool is_open = !is_constant(stage.axes);
-  const std::int64_t threads = std::min(block_threads(target), round_up(vectors));
+  const std::int64_t threads =
+      choose(stage, "threads", std::min(block_threads(target), round_up(vectors)),
+             doublings(32, std::min(target.limits.threads, round_up(vectors))));
   std::int64_t repeats = 1;
   while (repeats < kMostRepeats && repeats * moved_bits < kMovedBits && !stage.reducer &&
          (is_open || vectors / repeats > kManyThreads) &&
          2 * repeats * lanes * size_of(stage) <= kLargestBody) {
     repeats *= 2;
   }
+  repeats = choose(stage, "repeats", repeats, doublings(1, 2 * kMostRepeats));
   int rest = fuse_spatial(stage);
   peel(stage, rest, lanes, Mark::Vector);
   const int thread = peel(stage, rest, threads, Mark::Thread);
@@ -82,7 +86,9 @@ void schedule_columns(Stage& stage, const runtime::Capabilities& target) {
   const std::int64_t exchanged = block * lanes * stage.reducer->total->type.total_bits() / 8;
   const bool shares =
       vectors < kManyThreads && length >= 64 && exchanged <= target.limits.shared_bytes / 2;
-  const std::int64_t across = std::min({shares ? 32 : block, block, round_up(vectors)});
+  const std::int64_t across =
+      choose(stage, "threads", std::min({shares ? 32 : block, block, round_up(vectors)}),
+             doublings(4, std::min(block, round_up(vectors))));
 
   if (!stage.axes.empty()) {
     int rest = fuse_spatial(stage);
@@ -98,7 +104,8 @@ void schedule_columns(Stage& stage, const runtime::Capabilities& target) {
   peel(stage, depth, sharing, Mark::Thread, 1);
   const bool repeats = estimate({along}) >= sharing * kMostRepeats &&
                        kMostRepeats * lanes * size_of(stage) <= kLargestBody;
-  if (repeats) peel(stage, depth, kMostRepeats, Mark::Unroll);
+  if (repeats)
+    peel(stage, depth, choose(stage, "repeats", kMostRepeats, doublings(1, 16)), Mark::Unroll);
 }
 
 }  // namespace lanewise::schedule

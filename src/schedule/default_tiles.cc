@@ -88,8 +88,8 @@ bool schedule_tiles(State& state, Stage& stage, const Contraction& axes,
   const std::int64_t side = block_threads(target) >= 256 && shorter > 32 ? 16 : 8;
   // A subgroup along one row of threads reads each element of the rows' operand at once.
   const bool is_flat = large && side == 16;
-  const Share rows = {is_flat ? 8 : side, large ? 8 : 4};
-  const Share columns = {is_flat ? 32 : side, 4};
+  const Share rows = {is_flat ? 8 : side, choose(stage, "rows", large ? 8 : 4, {2, 4, 8})};
+  const Share columns = {is_flat ? 32 : side, choose(stage, "columns", 4, {2, 4, 8})};
   std::int64_t bits = 0;
   for (const Factor& factor : factors) {
     const Share& share = ir::same(factor.side, axes.row) ? rows : columns;
@@ -101,6 +101,7 @@ bool schedule_tiles(State& state, Stage& stage, const Contraction& axes,
   if (depth < 4) return false;
   // Rows of three accesses spread over the banks.
   if (large && dots && depth == 32 && room >= 2 * 48) depth = 48;
+  depth = choose(stage, "depth", depth, doublings(8, std::min<std::int64_t>(room, 128)));
 
   const bool depth_lanes = dots || std::ranges::all_of(factors, is_along_depth);
   const Side row = split_side(stage, axes.row, rows, 1, false, Mark::Unroll);
@@ -129,7 +130,8 @@ bool schedule_tiles(State& state, Stage& stage, const Contraction& axes,
   order.insert(order.end(), {chunk, step, lanes, row.own, column.own});
   reorder(stage, order);
   mark(stage, fuse(stage, blocks), Mark::Block);
-  if (large && 2 * depth <= room) mark(stage, chunk, Mark::Pipeline, 2);
+  if (2 * depth <= room && choose(stage, "slots", large ? 2 : 1, {1, 2}) == 2)
+    mark(stage, chunk, Mark::Pipeline, 2);
 
   ir::ExprMap<Expr> reads;
   for (const Factor& factor : factors) {

@@ -34,8 +34,11 @@ Stage* factor_reduction(State& state, Stage& stage) {
   const std::vector<Expr>& axes = stage.reducer->axes;
   const bool is_open = !is_constant(axes) && results < kShortReduction;
   const std::int64_t chunks = is_open ? kManyBlocks : estimate(axes) / chunk;
-  const std::int64_t parts = std::min(kManyBlocks / blocks, chunks / 2);
-  if (parts < 8 || !is_constant(stage.axes) || stage.axes.size() == ir::kMaxRank) return nullptr;
+  if (!is_constant(stage.axes) || stage.axes.size() == ir::kMaxRank) return nullptr;
+  const std::int64_t own = std::min(kManyBlocks / blocks, chunks / 2);
+  const std::int64_t parts = choose(stage, "parts", own < 8 ? 1 : own,
+                                    doublings(1, std::min(8 * kManyBlocks / blocks, chunks)));
+  if (parts == 1) return nullptr;
   const int all = fuse(stage, stage.reduce_loops);
   return &rfactor(state, stage, split(stage, split(stage, all, chunk).first, parts).second);
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "runtime/capabilities.h"
+#include "schedule/choices.h"
 #include "schedule/fusion.h"
 #include "schedule/shape.h"
 

@@ -26,7 +26,7 @@ void visit_expressions(AnyStage& stage, const Visitor& visitor) {
 
 }  // namespace
 
-State::State(const State& other) : outputs(other.outputs) {
+State::State(const State& other, Chooser* chooser) : outputs(other.outputs), chooser_(chooser) {
   for (const Stage& stage : other.stages_) add(stage);
 }
 
@@ -42,6 +42,7 @@ const Stage* State::find(const Tensor& tensor) const {
 
 Stage& State::add(Stage stage, const Stage* next) {
   const auto before = next == nullptr ? stages_.end() : positions_.at(next->tensor);
+  stage.chooser = chooser_;
   const auto position = stages_.insert(before, std::move(stage));
   positions_.emplace(position->tensor, position);
   return *position;

@@ -16,6 +16,8 @@
 
 namespace lanewise::schedule {
 
+struct Chooser;
+
 /// How the steps of a loop are carried out.
 enum class Mark : std::uint8_t { Serial, Unroll, Vector, Dot4, Matrix, Pipeline, Block, Thread };
 
@@ -115,6 +117,8 @@ struct Stage {
   std::string step;
   /// Tells its loops from those of the same tensor in another schedule, or before a cache_write.
   std::uint64_t lineage = 0;
+  /// Its state's.
+  Chooser* chooser = nullptr;
 
   const std::string& name() const { return tensor->name; }
   bool is_extern() const { return !body.defined(); }
@@ -134,7 +138,8 @@ using TensorMap = std::unordered_map<Tensor, T, TensorHash>;
 /// The stages, each after those that it reads. References to them stay valid.
 struct State {
   State() = default;
-  State(const State& other);
+  /// The copy's defaults put their choices to `chooser`.
+  State(const State& other, Chooser* chooser = nullptr);
   State& operator=(const State&) = delete;
 
   std::vector<Tensor> outputs;
@@ -156,6 +161,7 @@ struct State {
   bool is_output(const Tensor& tensor) const;
 
  private:
+  Chooser* chooser_ = nullptr;
   std::list<Stage> stages_;
   TensorMap<std::list<Stage>::iterator> positions_;
 };

@@ -154,14 +154,15 @@ ir::Variant lower_variant(schedule::State& state, VariantPlan plan,
 }  // namespace
 
 Lowered lower(const Schedule& schedule, const std::vector<Tensor>& arguments,
-              const runtime::Capabilities& target) {
-  schedule::State state = schedule.state();
+              const runtime::Capabilities& target, schedule::Chooser& chooser) {
+  schedule::State state(schedule.state(), &chooser);
   complete(state, arguments, target);
   Lowered lowered;
   std::vector<ir::Variant>& variants = lowered.program.variants;
   for (const std::int64_t most : kFewRows) {
     if (!state.open_rows.defined()) break;
-    schedule::State few = schedule.state();
+    chooser.suffix = fmt::format("@{}", most);
+    schedule::State few(schedule.state(), &chooser);
     few.most_rows = most;
     complete(few, arguments, target);
     VariantPlan plan = plan_variants(few, target).front();

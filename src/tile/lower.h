@@ -6,6 +6,7 @@
 #include "ir/program.h"
 #include "lanewise/schedule.h"
 #include "runtime/capabilities.h"
+#include "schedule/choices.h"
 
 namespace lanewise::tile {
 
@@ -20,6 +21,6 @@ struct Lowered {
 /// Completes the schedule with defaults and distributes it to threads. `arguments` are the tensors
 /// that the caller passes; any other that reaches global memory is a workspace.
 Lowered lower(const Schedule& schedule, const std::vector<Tensor>& arguments,
-              const runtime::Capabilities& target);
+              const runtime::Capabilities& target, schedule::Chooser& chooser);
 
 }  // namespace lanewise::tile
