@@ -1,9 +1,11 @@
 """Times the way from a definition to code, for one cast, in a warm process.
 
-Every repetition has a length of its own, so that no cache can answer it.
+Every repetition has a length of its own, and the disk cache is off, so that no cache can answer it.
 """
 
 import functools
+import os
+from unittest import mock
 
 import lanewise as lw
 from benchmarks.results import Peer, Result, check
@@ -15,6 +17,7 @@ BLOCK = 1024
 PORTABLE_MICROSECONDS = 5000.0
 
 
+@mock.patch.dict(os.environ, LANEWISE_CACHE_MB="0")
 def measure(target: str, with_peer: bool = True) -> Result:
     casts = [cast(BLOCK * (256 + step), "float32", E4M3, saturate=True) for step in range(10)]
     kernels: list[lw.Kernel] = []

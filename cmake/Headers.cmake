@@ -12,7 +12,7 @@ add_library(lanewise_internal INTERFACE)
 target_include_directories(lanewise_internal INTERFACE src)
 target_compile_definitions(lanewise_internal INTERFACE LANEWISE_VERSION="${PROJECT_VERSION}")
 
-function(lanewise_use_header variable header package folder)
+function(lanewise_find_header variable header package folder)
   list(TRANSFORM python_path APPEND "/${folder}" OUTPUT_VARIABLE hints)
   find_path(${variable} "${header}" HINTS ${hints} PATHS /usr/local/cuda/include
             PATH_SUFFIXES webgpu)
@@ -20,6 +20,10 @@ function(lanewise_use_header variable header package folder)
     message(FATAL_ERROR "<${header}> was not found. Run `pip install ${package}`, or set "
                         "${variable} to the folder that holds it.")
   endif()
+endfunction()
+
+function(lanewise_use_header variable)
+  lanewise_find_header(${ARGV})
   target_include_directories(lanewise_internal SYSTEM INTERFACE "${${variable}}")
 endfunction()
 
@@ -44,3 +48,11 @@ lanewise_use_header(LANEWISE_SPIRV_INCLUDE spirv/unified1/spirv.hpp11 cmeel-spir
 lanewise_use_header(LANEWISE_WEBGPU_INCLUDE wgpu.h wgpu wgpu/resources)
 lanewise_use_header(LANEWISE_CUDA_INCLUDE cuda.h nvidia-cuda-runtime nvidia/cu13/include)
 lanewise_use_header(LANEWISE_FMT_INCLUDE fmt/format.h cmeel-fmt cmeel.prefix/include)
+
+# This one is slow to compile, so only the files that are named here see it.
+lanewise_find_header(LANEWISE_JSON_INCLUDE nlohmann/json.hpp nlohmann-json nlohmann_json/include)
+set_source_files_properties(
+  src/export/manifest.cc
+  src/runtime/bundle/manifest.cc
+  tests/cpp/runtime/bundle_test.cc
+  PROPERTIES INCLUDE_DIRECTORIES "${LANEWISE_JSON_INCLUDE}")

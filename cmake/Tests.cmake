@@ -26,6 +26,7 @@ foreach(folder IN LISTS test_folders)
     target_precompile_headers(test_${folder} PRIVATE ${common_headers} <gmock/gmock.h>)
   endif()
   add_test(NAME ${folder} COMMAND test_${folder} --gtest_brief=1)
+  set_tests_properties(${folder} PROPERTIES ENVIRONMENT LANEWISE_CACHE_MB=0)
   add_dependencies(cpp_tests test_${folder})
 endforeach()
 

@@ -9,6 +9,7 @@ See support/targets.py for what `target` offers and what it checks besides.
 
 import os
 import re
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,10 @@ def left_out(config):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "needs(*names): leave this test out with any of these")
+    # Tests neither read nor fill the user's cache. Those of the cache itself switch it on.
+    cache = tempfile.TemporaryDirectory(prefix="lanewise-cache-")
+    config.add_cleanup(cache.cleanup)
+    os.environ.update(LANEWISE_CACHE_DIR=cache.name, LANEWISE_CACHE_MB="0")
     if "validation-layer" not in left_out(config):
         os.environ["VK_INSTANCE_LAYERS"] = "VK_LAYER_KHRONOS_validation"
         os.environ["VK_KHRONOS_VALIDATION_DUPLICATE_MESSAGE_LIMIT"] = "1000000"

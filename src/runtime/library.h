@@ -18,7 +18,8 @@ class Library {
   /// it throws a DeviceError that ends with `advice`.
   Library(const std::vector<std::string>& names, std::string_view advice);
 
-  /// The folder that holds the loaded file.
+  /// The loaded file, and the folder that holds it.
+  std::string path() const;
   std::string folder() const;
 
   /// Sets a function pointer. Throws DeviceError if the library lacks the symbol.
@@ -33,7 +34,6 @@ class Library {
   };
 
   void* address_of(const char* symbol) const;
-  std::string path() const;
 
   std::unique_ptr<void, Close> handle_;
 };

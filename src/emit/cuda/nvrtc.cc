@@ -2,6 +2,7 @@
 // needed are declared here.
 #include <fmt/format.h>
 
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -9,6 +10,7 @@
 
 #include "emit/emit.h"
 #include "lanewise/error.h"
+#include "runtime/cache.h"
 #include "runtime/library.h"
 
 namespace lanewise::emit {
@@ -38,6 +40,13 @@ class Nvrtc {
     // NVRTC opens its built-ins by name alone, and does not look in its own folder.
     const std::string builtins = fmt::format("libnvrtc-builtins.so.{}.{}", major_, minor_);
     builtins_.emplace(std::vector{library_.folder() + '/' + builtins, builtins}, kAdvice);
+  }
+
+  /// Tells builds of one version apart, which report the same two numbers.
+  std::string identity() const {
+    std::error_code unknown;
+    return fmt::format("NVRTC {}.{} of {} bytes", major_, minor_,
+                       std::filesystem::file_size(library_.path(), unknown));
   }
 
   std::string compile(const std::string& source, const std::string& architecture) const {
@@ -108,8 +117,11 @@ class Nvrtc {
 
 std::string compile_cubin(const std::string& source, const runtime::Capabilities& target) {
   static const Nvrtc nvrtc;
-  return nvrtc.compile(
-      source, fmt::format("sm_{}{}", target.architecture, target.architecture_specific ? "a" : ""));
+  const std::string architecture =
+      fmt::format("sm_{}{}", target.architecture, target.architecture_specific ? "a" : "");
+  return runtime::cached(fmt::format("Lanewise {}, {}, {}\n{}", LANEWISE_VERSION, nvrtc.identity(),
+                                     architecture, source),
+                         [&] { return nvrtc.compile(source, architecture); });
 }
 
 }  // namespace lanewise::emit
