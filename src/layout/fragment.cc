@@ -72,7 +72,7 @@ int run_of(const ir::Fragment& fragment) {
   }
 }
 
-std::optional<Trade> double_run(ir::Fragment& fragment) {
+std::optional<Trade> double_run(ir::Fragment& fragment, int wanted) {
   const int run = run_of(fragment);
   const auto is_even_column = [](const ir::Digit& digit) {
     return digit.axis == 1 && digit.extent % 2 == 0;
@@ -80,10 +80,19 @@ std::optional<Trade> double_run(ir::Fragment& fragment) {
   auto thread = std::ranges::find_if(fragment.threads, [&](const ir::Digit& digit) {
     return is_even_column(digit) && digit.stride == run;
   });
+  int widest = 0;
+  for (const ir::Digit& digit : fragment.elements) {
+    if (is_even_column(digit)) widest = std::max(widest, digit.stride * digit.extent);
+  }
   auto element = std::ranges::find_if(fragment.elements, [&](const ir::Digit& digit) {
-    return is_even_column(digit) && digit.stride > run;
+    return is_even_column(digit) && digit.stride > run &&
+           digit.stride * digit.extent > std::min(wanted, widest / 2);
   });
   if (thread == fragment.threads.end() || element == fragment.elements.end()) return std::nullopt;
+  // A bit within the wanted run would only have to be traded back.
+  for (; element->stride < wanted && element->extent % 4 == 0; ++element) {
+    split_bit(fragment.elements, element);
+  }
   const Trade trade = {split_bit(fragment.threads, thread), split_bit(fragment.elements, element)};
   std::swap(thread->stride, element->stride);
   return trade;

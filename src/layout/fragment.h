@@ -28,8 +28,8 @@ struct Trade {
   int mask;
   int weight;
 };
-/// Makes runs twice as long by one trade, if there is one.
-std::optional<Trade> double_run(ir::Fragment& fragment);
+/// Makes runs twice as long by one trade, if there is one, on the way to runs of `wanted`.
+std::optional<Trade> double_run(ir::Fragment& fragment, int wanted);
 
 /// Renumbers elements so that each run's come together, then the rows, then the other columns.
 /// Returns their digits, and digits on axis 0 that give the old numbers.

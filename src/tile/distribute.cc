@@ -178,9 +178,7 @@ class Distributor {
     if (!is_producing_) products.clear(out);
     descend(terms, 0, guards, out);
     if (is_producing_) return;
-    products.finish(
-        without(guards, Guard::Kind::Terms), facts_, [&](Point& point) { finish(tile, point); },
-        out);
+    store_results(context_, products.finish(out), without(guards, Guard::Kind::Terms), facts_, out);
   }
 
   void reduce(const Tile& tile, const Guards& guards, ir::Block& out) {

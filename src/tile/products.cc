@@ -20,8 +20,6 @@ namespace {
 
 /// The longest run of terms that a truncating unit may sum.
 constexpr int kLongestRun = 128;
-/// Threads trade totals until each has this much of a row to store.
-constexpr int kStoredBits = 128;
 
 ir::Buffer make_buffer(std::string name, ir::Space space, DType type, std::int64_t size) {
   return std::make_shared<const ir::BufferNode>(
@@ -48,23 +46,6 @@ void store(const ir::Buffer& buffer, const Operand& index, const Expr& value, ir
 
 void store_zeros(const ir::Buffer& buffer, ir::Block& out) {
   for (int at = 0; at < buffer->size; ++at) store(buffer, at, ir::make_bits(buffer->type, 0), out);
-}
-
-/// Threads whose numbers differ in the bit `mask` trade the halves of their totals that the bit
-/// `weight` tells apart.
-void trade(const ir::Buffer& total, const layout::Trade& trade, const Expr& member,
-           ir::Block& out) {
-  const Expr is_upper = floordiv(member, trade.mask) % 2 == 1;
-  for (int lower = 0; lower < total->size; ++lower) {
-    if (lower / trade.weight % 2 == 1) continue;
-    const Expr first = load(total, lower, out);
-    const Expr second = load(total, lower + trade.weight, out);
-    const Expr other = ir::make_value(total->type, "other");
-    out.emplace_back(
-        ir::Shuffle{other, where(is_upper, first, second), trade.mask, 2 * trade.mask});
-    store(total, lower, where(is_upper, other, first), out);
-    store(total, lower + trade.weight, where(is_upper, second, other), out);
-  }
 }
 
 }  // namespace
@@ -322,40 +303,8 @@ ir::Buffer Products::spill(ir::Block& out) {
   return results;
 }
 
-void Products::finish(const std::vector<Guard>& guards, arith::Analyzer& facts,
-                      const std::function<void(Point&)>& store, ir::Block& out) {
-  facts_ = &facts;
-  const ir::Buffer results = matrix_.is_opaque() ? spill(out) : total_;
-  ir::Fragment held = held_;
-  while (!matrix_.is_opaque() &&
-         layout::run_of(held) * tile_.stage.tensor->type.bits() < kStoredBits) {
-    const std::optional<layout::Trade> next = layout::double_run(held);
-    if (!next) break;
-    trade(results, *next, member_, out);
-  }
-
-  const int run = layout::run_of(held);
-  const Loop lanes = {"lane",
-                      ir::make_counter("lane", ir::make_index(run)),
-                      ir::make_index(run),
-                      0,
-                      Mark::Vector,
-                      0,
-                      false};
-  const auto [place, weights] = layout::by_runs(held.elements, run);
-  const Expr vector = ir::make_counter("vector", ir::make_index(results->size / run));
-  const Expr number = vector * run + lanes.var;
-  const auto coordinate = [&, &digits = place](int axis) {
-    return layout::position(held.threads, axis, member_) + layout::position(digits, axis, number);
-  };
-  ir::Block body;
-  Point point = point_at({coordinate(0), coordinate(1), ir::make_index(0)}, &lanes, guards, body);
-  const Expr& total = tile_.stage.reducer->total;
-  point.bind(
-      total,
-      point.load(results, results->type, layout::position(weights, 0, number)).astype(total->type));
-  store(point);
-  repeat(vector, true, std::move(body), out);
+Held Products::finish(ir::Block& out) {
+  return {matrix_.is_opaque() ? spill(out) : total_, held_, member_};
 }
 
 }  // namespace lanewise::tile

@@ -1,10 +1,9 @@
-// The code of a tensorized stage: its instructions, and the way from their totals to its results.
+// The code of a tensorized stage: its instructions, and their totals.
 #pragma once
 
-#include <functional>
 #include <vector>
 
-#include "tile/point.h"
+#include "tile/results.h"
 
 namespace lanewise::tile {
 
@@ -16,9 +15,8 @@ class Products {
   void clear(ir::Block& out) const;
   /// Takes in one step of the reduction, over the three tensorized loops.
   void multiply(const std::vector<Guard>& guards, arith::Analyzer& facts, ir::Block& out);
-  /// Calls `store` on each vector of results that the thread holds.
-  void finish(const std::vector<Guard>& guards, arith::Analyzer& facts,
-              const std::function<void(Point&)>& store, ir::Block& out);
+  /// Ends the reduction, and gives the totals that the thread holds.
+  Held finish(ir::Block& out);
 
  private:
   /// The lanes of one operand for each instruction: by its part of the side, then by its depth.
