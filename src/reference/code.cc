@@ -31,7 +31,13 @@ class Allocator {
         for (Register& each : *registers) each = slot_of(each);
       }
       for (const Scope body : at->bodies) hold_outer_registers(body, depth);
-      for (const Scope body : at->bodies) allocate(body, depth + 1);
+      // The arms of a branch may run by turns, so they share no slot.
+      std::vector<int> withheld;
+      for (const Scope body : at->bodies) {
+        if (body != at->bodies[0] && !code_.scopes[body].empty()) withheld.swap(free_);
+        allocate(body, depth + 1);
+      }
+      free_.insert(free_.end(), withheld.begin(), withheld.end());
       free_.insert(free_.end(), at->results.begin(), at->results.end());
       kept.push_back(std::move(*at));
     }
@@ -134,9 +140,13 @@ Registers Assembler::query(Registers operands, int results, Action action) {
              results);
 }
 
-Registers Assembler::effect(Scope scope, Registers operands, int results, Action action) {
+Registers Assembler::effect(Scope scope, Registers operands, int results, Action action,
+                            std::optional<Idle> idle) {
   return add(scope,
-             {.kind = Kind::Effect, .operands = std::move(operands), .action = std::move(action)},
+             {.kind = Kind::Effect,
+              .operands = std::move(operands),
+              .action = std::move(action),
+              .idle = idle},
              results);
 }
 

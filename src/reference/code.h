@@ -27,6 +27,12 @@ using Action = std::function<void(Threads threads, Rows operands, Rows results)>
 /// An action that may decline; it is then tried again once other threads have run.
 using Attempt = std::function<bool(Threads threads, Rows operands)>;
 
+/// Where this operand has these bits in all threads, an effect does nothing and gives zeros.
+struct Idle {
+  int operand = 0;
+  Bits bits = 0;
+};
+
 struct Instruction {
   enum class Kind : std::uint8_t {
     Compute,  ///< `op` on three operands.
@@ -43,6 +49,7 @@ struct Instruction {
   std::optional<ir::LaneOp> op{};
   Rules rules = Rules::Logical;
   Action action{};
+  std::optional<Idle> idle{};
   Attempt attempt{};
   /// A loop's body, or a branch's two arms.
   std::vector<Scope> bodies{};
@@ -74,7 +81,8 @@ class Assembler {
   Registers translate(const ir::Node& node, const std::vector<Registers>& operands, Rules rules);
 
   Registers query(Registers operands, int results, Action action);
-  Registers effect(Scope scope, Registers operands, int results, Action action);
+  Registers effect(Scope scope, Registers operands, int results, Action action,
+                   std::optional<Idle> idle = {});
   void attempt(Scope scope, Registers operands, Attempt attempt);
   void branch(Scope scope, Register condition, Scope then, Scope otherwise);
 

@@ -11,6 +11,10 @@ namespace {
 
 using ir::Op;
 
+/// The second operand of an access is the number of lanes that take part.
+constexpr Idle kNoLanes = {1, 0};
+constexpr Idle kHolds = {0, 1};
+
 /// Combines neighbours, then neighbouring pairs and so on, and gives the result to all of a group.
 void reduce_groups(const ir::AllReduce& reduce, const ir::LaneOp& op, int threads,
                    const Value* values, Value* results) {
@@ -110,12 +114,13 @@ class KernelTranslator {
 
   void add(const ir::Load& load, Scope scope) {
     const DType type = load.var->type;
-    variables_[load.var] =
-        code_.effect(scope, operands_of(load.from, type), type.lanes(),
-                     [&launch = launch_, access = launch_.describe(load.from, type)](
-                         Threads threads, Rows operands, Rows results) {
-                       launch.load(access, threads, operands, results);
-                     });
+    variables_[load.var] = code_.effect(
+        scope, operands_of(load.from, type), type.lanes(),
+        [&launch = launch_, access = launch_.describe(load.from, type)](
+            Threads threads, Rows operands, Rows results) {
+          launch.load(access, threads, operands, results);
+        },
+        kNoLanes);
   }
 
   void add(const ir::Store& store, Scope scope) {
@@ -123,16 +128,19 @@ class KernelTranslator {
     code_.effect(
         scope, operands_of(store.to, type, value(store.value)), 0,
         [&launch = launch_, access = launch_.describe(store.to, type, store.owned)](
-            Threads threads, Rows operands, Rows) { launch.store(access, threads, operands); });
+            Threads threads, Rows operands, Rows) { launch.store(access, threads, operands); },
+        kNoLanes);
   }
 
   void add(const ir::Atomic& atomic, Scope scope) {
     const DType type = atomic.value->type;
-    code_.effect(scope, operands_of(atomic.at, type, value(atomic.value)), 0,
-                 [&launch = launch_, access = launch_.describe(atomic.at, type),
-                  op = ir::LaneOp(atomic.op, type, type)](Threads threads, Rows operands, Rows) {
-                   launch.update(access, op, threads, operands);
-                 });
+    code_.effect(
+        scope, operands_of(atomic.at, type, value(atomic.value)), 0,
+        [&launch = launch_, access = launch_.describe(atomic.at, type),
+         op = ir::LaneOp(atomic.op, type, type)](Threads threads, Rows operands, Rows) {
+          launch.update(access, op, threads, operands);
+        },
+        kNoLanes);
   }
 
   void add(const ir::For& loop, Scope scope) {
@@ -204,12 +212,14 @@ class KernelTranslator {
   void add(const ir::Check& check, Scope scope) {
     if (!strict_) return;
     // No device evaluates the condition, so it need not be legal.
-    code_.effect(scope, value(check.condition, Rules::Logical, conditions_), 0,
-                 [&launch = launch_, &check](Threads threads, Rows operands, Rows) {
-                   for (const int thread : threads) {
-                     launch.require(operands[0][thread], thread, check.message);
-                   }
-                 });
+    code_.effect(
+        scope, value(check.condition, Rules::Logical, conditions_), 0,
+        [&launch = launch_, &check](Threads threads, Rows operands, Rows) {
+          for (const int thread : threads) {
+            launch.require(operands[0][thread], thread, check.message);
+          }
+        },
+        kHolds);
   }
 
   const ir::Kernel& kernel_;
