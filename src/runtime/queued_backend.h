@@ -12,7 +12,7 @@
 
 namespace lanewise::runtime {
 
-/// `Api` is an open device, which is used by one thread at a time. It has
+/// `Api` is an open device, which is used by one thread at a time, except to compile. It has
 ///   name, capabilities   data members
 ///   queue                with dispatch, zero, copy, upload, download and finish
 ///   make_block           a block of device memory, or null
@@ -74,7 +74,7 @@ class QueuedBackend : public Backend {
         : backend_(backend), plan_(plan), pipelines_(plan.variants.size()) {}
 
     void prepare(std::size_t variant) override {
-      const std::lock_guard lock(backend_.mutex_);
+      const std::lock_guard lock(mutex_);
       const std::vector<Launch>& launches = plan_.variants[variant].launches;
       for (std::size_t i = pipelines_[variant].size(); i < launches.size(); ++i) {
         if (!module_) module_ = backend_.api_.compile(plan_);
@@ -88,6 +88,8 @@ class QueuedBackend : public Backend {
     }
 
    private:
+    /// Not the backend's, so that other kernels compile and run meanwhile.
+    std::mutex mutex_;
     QueuedBackend& backend_;
     const Plan& plan_;
     typename Api::Module module_;

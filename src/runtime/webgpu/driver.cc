@@ -21,13 +21,10 @@ constexpr std::string_view kAdvice =
 /// Asking for the standard feature succeeds and enables nothing.
 const auto kSubgroups = static_cast<WGPUFeatureName>(WGPUNativeFeature_Subgroup);
 
-/// The first message explains those that follow from it.
 template <typename Reason>
-void keep_first(const WGPUDevice* /*device*/, Reason /*reason*/, WGPUStringView message, void* kept,
-                void* /*unused*/) {
-  auto& text = *static_cast<std::string*>(kept);
-  if (text.empty()) text = text_of(message);
-  if (text.empty()) text = "no reason was given";
+void keep(const WGPUDevice* /*device*/, Reason /*reason*/, WGPUStringView message, void* kept,
+          void* /*unused*/) {
+  static_cast<Messages*>(kept)->add(text_of(message));
 }
 
 }  // namespace
@@ -35,6 +32,24 @@ void keep_first(const WGPUDevice* /*device*/, Reason /*reason*/, WGPUStringView 
 std::string text_of(WGPUStringView view) {
   if (view.data == nullptr) return {};
   return view.length == WGPU_STRLEN ? std::string(view.data) : std::string(view.data, view.length);
+}
+
+// The first message explains those that follow from it.
+void Messages::add(std::string message) {
+  const std::lock_guard lock(mutex_);
+  messages_.try_emplace(std::this_thread::get_id(),
+                        message.empty() ? "no reason was given" : std::move(message));
+}
+
+std::string Messages::take_own() {
+  const std::lock_guard lock(mutex_);
+  const auto own = messages_.extract(std::this_thread::get_id());
+  return own ? own.mapped() : "";
+}
+
+std::string Messages::any() {
+  const std::lock_guard lock(mutex_);
+  return messages_.empty() ? "" : messages_.begin()->second;
 }
 
 Driver::Driver() : library({"libwgpu_native-release.so", "libwgpu_native.so"}, kAdvice) {
@@ -68,31 +83,34 @@ Context::Context(const Driver& driver, WGPUAdapter adapter)
       .requiredFeatures = features.data(),
       .requiredLimits = &limits_,
       .deviceLostCallbackInfo = {.mode = WGPUCallbackMode_AllowSpontaneous,
-                                 .callback = keep_first<WGPUDeviceLostReason>,
+                                 .callback = keep<WGPUDeviceLostReason>,
                                  .userdata1 = &loss_},
-      .uncapturedErrorCallbackInfo = {.callback = keep_first<WGPUErrorType>, .userdata1 = &error_}};
+      .uncapturedErrorCallbackInfo = {.callback = keep<WGPUErrorType>, .userdata1 = &errors_}};
   const auto receive = [](WGPURequestDeviceStatus status, WGPUDevice device, WGPUStringView message,
                           void* context, void* /*unused*/) {
     auto& self = *static_cast<Context*>(context);
     if (status == WGPURequestDeviceStatus_Success) {
       self.device_ = own(device, self.wgpu.wgpuDeviceRelease);
     } else {
-      self.error_ = text_of(message);
+      self.errors_.add(text_of(message));
     }
   };
   wgpu.wgpuAdapterRequestDevice(
       adapter, &descriptor,
       {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = receive, .userdata1 = this});
-  if (!device_) throw DeviceError(fmt::format("WebGPU could not open its device: {}", error_));
+  if (!device_) {
+    throw DeviceError(fmt::format("WebGPU could not open its device: {}", errors_.take_own()));
+  }
 }
 
 void Context::check(std::string_view action) {
-  if (!loss_.empty()) {
+  if (const std::string loss = loss_.any(); !loss.empty()) {
     throw DeviceError(fmt::format(
-        "WebGPU could not {}: the device was lost ({}). Restart the process.", action, loss_));
+        "WebGPU could not {}: the device was lost ({}). Restart the process.", action, loss));
   }
-  if (error_.empty()) return;
-  throw DeviceError(fmt::format("WebGPU could not {}: {}", action, std::exchange(error_, {})));
+  if (const std::string error = errors_.take_own(); !error.empty()) {
+    throw DeviceError(fmt::format("WebGPU could not {}: {}", action, error));
+  }
 }
 
 Owned<WGPUBuffer> Context::try_create_buffer(std::size_t bytes, WGPUBufferUsage usage) {
@@ -100,7 +118,7 @@ Owned<WGPUBuffer> Context::try_create_buffer(std::size_t bytes, WGPUBufferUsage 
   const WGPUBufferDescriptor descriptor{.usage = usage, .size = bytes};
   Owned<WGPUBuffer> buffer =
       own(wgpu.wgpuDeviceCreateBuffer(device(), &descriptor), wgpu.wgpuBufferRelease);
-  const bool failed = !std::exchange(error_, {}).empty();
+  const bool failed = !errors_.take_own().empty();
   check("allocate memory");
   return failed ? nullptr : buffer;
 }

@@ -8,8 +8,11 @@
 #include <webgpu.h>
 #include <wgpu.h>
 
+#include <map>
+#include <mutex>
 #include <string>
 #include <string_view>
+#include <thread>
 
 #include "runtime/library.h"
 #include "runtime/owned.h"
@@ -53,7 +56,20 @@ struct Driver {
   Owned<WGPUInstance> instance;
 };
 
-/// A device with its adapter's full limits. For one thread at a time.
+/// What callbacks have reported: for each thread, the first message since it last took one.
+class Messages {
+ public:
+  void add(std::string message);
+  /// Each gives an empty string if there is none.
+  std::string take_own();
+  std::string any();
+
+ private:
+  std::mutex mutex_;
+  std::map<std::thread::id, std::string> messages_;
+};
+
+/// A device with its adapter's full limits. Each thread sees the errors of its own calls.
 class Context {
  public:
   Context(const Driver& driver, WGPUAdapter adapter);
@@ -87,8 +103,8 @@ class Context {
   bool has_subgroups_;
   bool has_f16_;
   WGPULimits limits_{};
-  std::string error_;
-  std::string loss_;
+  Messages errors_;
+  Messages loss_;
   Owned<WGPUDevice> device_;
 };
 
