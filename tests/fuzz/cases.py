@@ -24,7 +24,7 @@ class WrongValue(Exception):
 @dataclass
 class Outcome:
     verdict: str
-    """One of passed, refused and failed."""
+    """One of passed, refused, failed, and empty: it ran, but nothing could be compared."""
     text: str
     message: str = ""
     compared: int = 0
@@ -108,7 +108,7 @@ def try_case(choices, build):
         refused = may_be_refused(error, is_scheduled=any(STEP.search(line) for line in lines))
         message = f"{type(error).__name__}: {error}"
         return Outcome("refused" if refused else "failed", "\n".join(lines), message)
-    return Outcome("passed", "\n".join(lines), compared=compared)
+    return Outcome("passed" if compared else "empty", "\n".join(lines), compared=compared)
 
 
 def run_case(seed, build):

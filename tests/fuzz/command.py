@@ -2,19 +2,19 @@
 
 import argparse
 import collections
-import faulthandler
+import contextlib
 import functools
-import multiprocessing
+import itertools
+import math
 import random
 import time
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 
 import lanewise as lw
 from fuzz.cases import reduce_case, run_case
+from fuzz.workers import run_each
 
 SIMULATED = "simulated"
-FAULTS = ("failed", "crashed")
+FAULTS = ("failed", "crashed", "timed out")
 MOST_CRASHES = 20
 
 
@@ -51,33 +51,23 @@ def builder(name, seed):
     return build
 
 
-def run_one(name, timeout, seed):
-    faulthandler.enable()
-    faulthandler.dump_traceback_later(timeout, exit=True)
+def run_one(name, seed):
     started = time.process_time()
     outcome = run_case(seed, builder(name, seed))
-    faulthandler.cancel_dump_traceback_later()
-    return seed, outcome.verdict, outcome.kind(), outcome.compared, time.process_time() - started
+    return outcome.verdict, outcome.kind(), outcome.compared, time.process_time() - started
 
 
 def run_all(options):
-    """Yields each case's result. A case that kills its process is found by running it alone."""
-    seeds = collections.deque(range(options.seed, options.seed + options.count))
-    suspects = collections.deque()
-    run = functools.partial(run_one, options.target, options.timeout)
-    context = multiprocessing.get_context("spawn")  # Drivers do not survive a fork.
-    while seeds or suspects:
-        queue, workers = (suspects, 1) if suspects else (seeds, options.jobs)
-        with ProcessPoolExecutor(workers, context) as pool:
-            try:
-                for result in pool.map(run, list(queue)):
-                    queue.popleft()
-                    yield result
-            except BrokenProcessPool:
-                if workers == 1:
-                    yield queue.popleft(), "crashed", "the process died, or timed out", 0, 0
-                else:
-                    suspects.extend(queue.popleft() for _ in range(min(workers, len(queue))))
+    """Yields each case's seed and result, until the time is up or the user interrupts."""
+    seeds = range(options.seed, options.seed + options.count)
+    deadline = time.monotonic() + options.seconds
+    timely = itertools.takewhile(lambda _: time.monotonic() < deadline, seeds)
+    # A kernel that hangs takes no CPU time, and a busy machine should not fail a simulation.
+    clock = "cpu" if options.target == SIMULATED else "wall"
+    run = functools.partial(run_one, options.target)
+    with contextlib.suppress(KeyboardInterrupt):
+        for seed, result in run_each(run, timely, options.jobs, clock, options.timeout):
+            yield seed, *((result, "", 0, 0) if isinstance(result, str) else result)
 
 
 def show(name, seed, budget):
@@ -91,6 +81,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m fuzz", description=__doc__)
     parser.add_argument("--seed", type=int, default=0, help="of the first program")
     parser.add_argument("--count", type=int, default=1000)
+    parser.add_argument("--seconds", type=float, default=math.inf, help="stop early after these")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument(
         "--target",
@@ -108,17 +99,18 @@ def main():
     for seed, verdict, kind, compared, seconds in run_all(options):
         times[seed] = seconds
         verdicts[verdict] += 1
-        if verdict in FAULTS and (verdict, kind) not in kinds:
+        if verdict in FAULTS:
             print(f"seed {seed} {verdict}: {kind}", flush=True)
         kinds[verdict, kind].append(seed)
         elements += compared
         if verdicts["crashed"] == MOST_CRASHES:
             break
-        if time.monotonic() - reported > 30:
+        if time.monotonic() - reported > 10:
             reported = time.monotonic()
             print(f"{verdicts.total()} of {options.count}: {dict(verdicts)}", flush=True)
     seconds = time.monotonic() - started
-    print(f"{dict(verdicts)} in {seconds:.0f} s; {elements} elements compared")
+    print(f"{len(times)} from seed {options.seed}: {dict(verdicts)} in {seconds:.0f} s", end="; ")
+    print(f"{elements} elements compared")
     slowest = sorted(times, key=times.get, reverse=True)[:5]
     print(f"CPU time: {sum(times.values()):.0f} s; most for the seeds", end=" ")
     print(", ".join(f"{seed} ({times[seed]:.1f} s)" for seed in slowest))
@@ -126,6 +118,8 @@ def main():
         if verdict in FAULTS or (verdict == "refused" and options.refusals):
             print(f"{len(found):6} {verdict}: {kind} (seeds {str(found[:6])[1:-1]})", flush=True)
     for (verdict, _), found in kinds.items():
-        if verdict == "failed" or (options.count == 1 and verdict != "crashed"):
-            show(options.target, found[0], options.reduce if verdict != "passed" else 0)
-    return 1 if verdicts["failed"] or verdicts["crashed"] else 0
+        if verdict == "failed" or (options.count == 1 and verdict not in FAULTS):
+            show(
+                options.target, found[0], options.reduce if verdict in ("failed", "refused") else 0
+            )
+    return int(any(verdicts[fault] for fault in FAULTS))

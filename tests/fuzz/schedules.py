@@ -192,7 +192,8 @@ class Schedule:
     # Loops
 
     def _list_loops(self, stage):
-        handle = self._namespace["s"][self._namespace[stage.name]]
+        self._step(f"stage = s[{stage.name}]", required=True)
+        handle = self._namespace["stage"]
         spatial = [Loop(self._name("a"), False, extent) for extent in stage.extents]
         reducing = [Loop(self._name("r"), True, None) for _ in handle.reduce_axes]
         for loops, member in ((spatial, "axes"), (reducing, "reduce_axes")):
