@@ -11,6 +11,14 @@ from benchmarks import compile_time, table, throughput, workloads
 from benchmarks.results import Result
 
 PORTABLE_TARGETS = ["vulkan", "webgpu"]
+# Each with whether the call allocates its output.
+CALLS = {"call from Python": False, "call from Python, new output": True}
+
+
+def measure_call(work: str) -> Result:
+    from benchmarks import call_cost
+
+    return call_cost.measure(work, CALLS[work])
 
 
 def chosen_rows(options: argparse.Namespace) -> list[table.Row]:
@@ -19,12 +27,14 @@ def chosen_rows(options: argparse.Namespace) -> list[table.Row]:
         for work in workloads.table(options.small)
     }
     works[compile_time.NAME] = compile_time.measure
-    return [
+    rows: list[table.Row] = [
         (work, target, functools.partial(measure, target, with_peer=not options.small))
         for work, measure in works.items()
         for target in (PORTABLE_TARGETS if options.small else ["cuda", *PORTABLE_TARGETS])
-        if table.is_chosen(work, target, options)
     ]
+    if not options.small:
+        rows += [(work, "cuda", functools.partial(measure_call, work)) for work in CALLS]
+    return [row for row in rows if table.is_chosen(row[0], row[1], options)]
 
 
 def describe(small: bool) -> dict[str, object]:
@@ -40,7 +50,9 @@ def main() -> int:
     options = table.parse_options("./dev bench", __doc__)
     rows = chosen_rows(options)
     if not rows:
-        sys.exit("error: --only matches no row; try cast, quantize, gemv, compile or a target")
+        sys.exit(
+            "error: --only matches no row; try cast, quantize, gemv, compile, call or a target"
+        )
     with tempfile.TemporaryDirectory() as empty:
         # Disk caches would answer the rows that time a compiler.
         os.environ.update(TRITON_CACHE_DIR=empty, CUDA_CACHE_DISABLE="1")

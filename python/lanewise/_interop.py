@@ -11,10 +11,22 @@ from numpy.typing import NDArray
 
 from lanewise import _core
 from lanewise._core import ArgumentError, Array, DefinitionError, DeviceError
-from lanewise._host import Memory, from_host, numpy_dtype, to_host
-from lanewise._torch import Torch, torch_for
+from lanewise._framework import Framework, framework_for
+from lanewise._host import from_host, numpy_dtype, to_host
+from lanewise._jax import call_in_jax, copy_to_jax, is_jax, is_traced
+from lanewise._torch_op import register_operator
 
-__all__ = ["Staging", "adopt", "as_array", "from_dlpack", "to_numpy", "torch_for"]
+__all__ = [
+    "Staging",
+    "adopt",
+    "as_array",
+    "call_in_jax",
+    "framework_for",
+    "from_dlpack",
+    "is_for_jax",
+    "register_operator",
+    "to_numpy",
+]
 
 # Name, type, whether it is a scalar, and whether the kernel writes it.
 Slot = tuple[str, str, bool, bool]
@@ -42,8 +54,9 @@ def from_dlpack(x: Any, what: str = "from_dlpack: x") -> Array:
             f"{what} must be an array (NumPy's, an lw.Array, or a tensor with DLPack), "
             f"not {type(x).__name__}."
         )
+    framework = framework_for(x.__class__)
     try:
-        capsule = (x.detach() if torch_for(x.__class__) else x).__dlpack__()
+        capsule = framework.share(x) if framework else x.__dlpack__()
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise ArgumentError(f"{what} cannot be shared by DLPack: {error}") from error
     return _core.wrap_capsule(capsule, what)
@@ -73,8 +86,8 @@ def as_array(x: Any) -> Array:
         except ValueError as error:
             raise ArgumentError(f"{what} is not rectangular: {error}") from error
         return from_numpy(values, what)[0]
-    torch = torch_for(x.__class__)
-    return from_dlpack(torch.dense_copy(x, what) if torch else x, what)
+    framework = framework_for(x.__class__)
+    return from_dlpack(framework.dense_copy(x, what) if framework else x, what)
 
 
 def adopt(output: Array, first: Any) -> Any:
@@ -82,10 +95,31 @@ def adopt(output: Array, first: Any) -> Any:
     if first is None or isinstance(first, np.ndarray | np.generic):
         with host_memory():
             return from_host(output) if output.device.kind == "reference" else to_numpy(output)
+    if is_jax(first):
+        return copy_to_jax(output)
     library = sys.modules.get(type(first).__module__.partition(".")[0])
     if hasattr(first, "__array_namespace__"):
         library = first.__array_namespace__()
     return getattr(library, "from_dlpack", lambda array: array)(output)
+
+
+def is_for_jax(given: Sequence[Any], slots: Sequence[Slot]) -> bool:
+    """Whether JAX can make this call: it holds every array, and none of them is written."""
+    arrays = [(x, slot) for x, slot in zip(given, slots, strict=False) if not slot[2]]
+    for x, (name, _, _, written) in arrays:
+        if written and is_jax(x):
+            raise ArgumentError(
+                f"The kernel writes {name}, and JAX's arrays never change. Leave it off the call "
+                "to get a new array, or pass an lw.Array."
+            )
+    if all(is_jax(x) for x, _ in arrays):
+        return True
+    if any(is_traced(x) for x, _ in arrays):
+        raise ArgumentError(
+            "Inside a function that JAX traces, a kernel takes only JAX's arrays. Convert the "
+            "others with jax.numpy.asarray, and leave the outputs off."
+        )
+    return False
 
 
 class Staging:
@@ -97,6 +131,7 @@ class Staging:
         self._afterwards: dict[int, Callable[[Any], object]] = {}
         self._copied: set[int] = set()
         self._slots = slots
+        self._framework = next(filter(None, (framework_for(x.__class__) for x in given)), None)
         self._footprints: dict[int, NDArray[Any]] = {}
         for position, (x, slot) in enumerate(zip(given, slots, strict=False)):
             if not slot[2]:
@@ -113,11 +148,11 @@ class Staging:
         name = self._slots[position][0]
         if isinstance(x, np.ndarray | np.generic):
             self._stage_numpy(position, x)
-        elif torch := torch_for(x.__class__):
-            self._stage_torch(position, x, torch)
+        elif self._framework and framework_for(x.__class__) is self._framework:
+            self._stage_tensor(position, x, self._framework)
         elif not isinstance(x, Array):
             array = self.arguments[position] = from_dlpack(x, f"The argument {name}")
-            # Its library's stream is unknown, so the call stands between two waits.
+            # Its library's stream is not the call's, so the call stands between two waits.
             array.device.synchronize()
             self._afterwards[position] = lambda array: array.device.synchronize()
 
@@ -132,19 +167,16 @@ class Staging:
         if copied and written:
             self._afterwards[position] = lambda dense: np.copyto(values, from_host(dense))
 
-    def _stage_torch(self, position: int, x: Any, torch: Torch) -> None:
+    def _stage_tensor(self, position: int, x: Any, framework: Framework) -> None:
         name, _, _, written = self._slots[position]
-        size = x.element_size()
-        if x.numel() > 0:
-            strides = tuple(stride * size for stride in x.stride())
-            memory = Memory(x.data_ptr(), size, tuple(x.shape), strides)
-            self._footprints[position] = np.asarray(memory)
-        if x.is_contiguous():
+        if 0 not in x.shape:
+            self._footprints[position] = np.asarray(framework.footprint(x))
+        if framework.is_dense(x):
             return
-        self.arguments[position] = torch.dense_copy(x, name)
+        self.arguments[position] = framework.dense_copy(x, name)
         self._copied.add(position)
         if written:
-            self._afterwards[position] = lambda dense: torch.bits(x).copy_(torch.bits(dense))
+            self._afterwards[position] = lambda dense: framework.copy(dense, x)
 
     def _check_overlaps(self) -> None:
         """The runtime checks those that it can see, but copies hide theirs."""

@@ -1,5 +1,5 @@
-// Numbers, device arrays and dense PyTorch tensors are taken here, without running any Python. A
-// call with anything else first goes through `Staging` in _interop.py, which turns it into those.
+// Numbers, device arrays and the dense tensors of one framework (see _framework.py) are taken here.
+// A call with anything else first goes through `Staging` in _interop.py, which turns it into those.
 #include "call.h"
 
 #include <fmt/format.h>
@@ -15,15 +15,25 @@ namespace {
 
 using runtime::Slot;
 
+Stream to_stream(nb::handle handle) {
+  return {std::bit_cast<void*>(nb::cast<std::uintptr_t>(handle))};
+}
+
 class Call {
  public:
-  explicit Call(const compile::Compiled& compiled)
-      : compiled_(compiled), slots_(compiled.interface.signature.arguments) {}
+  explicit Call(const Kernel& kernel)
+      : kernel_(kernel),
+        compiled_(kernel.compiled()),
+        slots_(compiled_.interface.signature.arguments) {}
 
   nb::object operator()(const nb::tuple& given, Mode mode) {
     nb::object staging;
     if (!take(given)) {
-      staging = interop().attr("Staging")(given, describe_slots());
+      const nb::list slots = describe_slots();
+      if (mode == Mode::Run && nb::cast<bool>(interop().attr("is_for_jax")(given, slots))) {
+        return interop().attr("call_in_jax")(nb::find(kernel_), given);
+      }
+      staging = interop().attr("Staging")(given, slots);
       const nb::object dense = staging.attr("arguments");
       if (!take(nb::tuple(nb::handle(dense)))) {
         throw InternalError("An argument is still not dense after staging.");
@@ -40,6 +50,22 @@ class Call {
     }
     if (outputs_.empty()) return nb::none();
     return outputs_.size() == 1 ? outputs_[0] : wrap_all(outputs_);
+  }
+
+  /// Takes numbers and `lw.Array`s. `outputs` are the memory of those that were left off.
+  void run_on(Stream stream, const nb::tuple& given, const nb::tuple& outputs) {
+    take(given);
+    stream_ = stream;
+    std::vector<Array> arrays;
+    for (const nb::handle output : outputs) arrays.push_back(nb::cast<Array>(output));
+    std::size_t next = 0;
+    run(Mode::Run, [&](const Slot&, const Array::Shape&) { return arrays.at(next++); });
+  }
+
+  /// Refuses what a call would refuse for its types and shapes, and touches no memory.
+  void check(const nb::tuple& given) {
+    take(given);
+    runtime::bind(compiled_.interface.signature, std::move(arguments_));
   }
 
  private:
@@ -68,31 +94,33 @@ class Call {
     return compile::scalar_argument(compiled_, position, value.number());
   }
 
-  bool is_torch(nb::handle object) {
-    if (object.type().is(torch_type_)) return true;
-    const nb::object torch = interop().attr("torch_for")(object.type());
-    if (torch.is_none()) return false;
-    torch_ = torch;
-    torch_type_ = object.type();
-    to_dlpack_ = torch.attr("to_dlpack");
+  /// The first framework that a call meets is its own.
+  bool is_of_framework(nb::handle object) {
+    if (object.type().is(tensor_type_)) return true;
+    const nb::object framework = interop().attr("framework_for")(object.type());
+    if (framework.is_none() || (framework_.is_valid() && !framework.is(framework_))) return false;
+    framework_ = framework;
+    tensor_type_ = object.type();
+    to_dlpack_ = framework.attr("to_dlpack");
     return true;
   }
 
   std::optional<Array> borrow_tensor(nb::handle object, const Slot& slot) {
-    if (!is_torch(object)) return std::nullopt;
+    if (!is_of_framework(object)) return std::nullopt;
     nb::object capsule;
     try {
       capsule = to_dlpack_(object);
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_Exception)) throw;
-      throw ArgumentError(fmt::format("PyTorch cannot share {}: {}. Pass a plain, strided tensor.",
-                                      slot.name, nb::str(error.value()).c_str()));
+      throw ArgumentError(fmt::format("{} cannot share {}: {}. Pass a plain, strided tensor.",
+                                      nb::str(framework_.attr("name")).c_str(), slot.name,
+                                      nb::str(error.value()).c_str()));
     }
-    // The tensor outlives the call, and PyTorch orders the reuse of its memory on this stream.
+    // The tensor outlives the call, and its framework orders the reuse of its memory on this
+    // stream.
     std::optional<Array> array = from_capsule(capsule, slot.name, slot.shape.size());
     if (array && !stream_ && !array->device().is_host()) {
-      const nb::object handle = torch_.attr("current_stream")(array->device().index());
-      stream_ = Stream{std::bit_cast<void*>(nb::cast<std::uintptr_t>(handle))};
+      stream_ = to_stream(framework_.attr("current_stream")(array->device().index()));
     }
     return array;
   }
@@ -114,13 +142,13 @@ class Call {
     return {};
   }
 
-  /// PyTorch's outputs come from its own allocator, which knows about streams and graphs.
+  /// A framework's outputs come from its own allocator, which knows about streams and graphs.
   runtime::Allocator allocator_like(nb::handle first) {
-    if (!torch_.is_valid() || !is_torch(first)) return {};
+    if (!framework_.is_valid() || !is_of_framework(first)) return {};
     return [this, first](const Slot& slot, const Array::Shape& shape) {
       const nb::gil_scoped_acquire acquire;
-      outputs_.push_back(torch_.attr("allocate")(first, to_python(slot.name), to_python(slot.dtype),
-                                                 wrap_all(shape)));
+      outputs_.push_back(framework_.attr("allocate")(first, to_python(slot.name),
+                                                     to_python(slot.dtype), wrap_all(shape)));
       return borrow_tensor(outputs_.back(), slot).value();
     };
   }
@@ -132,21 +160,57 @@ class Call {
     return compile::run(compiled_, std::move(arguments_), stream_.value_or(Stream{}), allocator);
   }
 
+  const Kernel& kernel_;
   const compile::Compiled& compiled_;
   const std::vector<Slot>& slots_;
   std::vector<runtime::Argument> arguments_;
   std::vector<nb::object> outputs_;
   std::optional<Stream> stream_;
-  /// These three are null until a PyTorch tensor is seen.
-  nb::object torch_;
-  nb::handle torch_type_;
+  /// These three are null until a framework's tensor is seen.
+  nb::object framework_;
+  nb::handle tensor_type_;
   nb::object to_dlpack_;
 };
+
+/// As `Formula` in _signature.py.
+nb::object describe(const runtime::Formula& formula) {
+  if (formula.kind == runtime::Formula::Kind::Constant) return nb::int_(formula.value);
+  nb::list parts;
+  parts.append(static_cast<int>(formula.kind));
+  if (formula.kind == runtime::Formula::Kind::Symbol) parts.append(formula.value);
+  for (const runtime::Formula& operand : formula.operands) parts.append(describe(operand));
+  return nb::tuple(parts);
+}
+
+/// The fields of each `Parameter` in _signature.py.
+nb::list parameters_of(const Kernel& kernel) {
+  nb::list parameters;
+  for (const Slot& slot : kernel.compiled().interface.signature.arguments) {
+    nb::list shape;
+    for (const runtime::Formula& extent : slot.shape) shape.append(describe(extent));
+    parameters.append(nb::make_tuple(to_python(slot.name), to_python(slot.dtype), slot.bits,
+                                     static_cast<int>(slot.access), slot.symbol, shape));
+  }
+  return parameters;
+}
 
 }  // namespace
 
 nb::object call(const Kernel& kernel, const nb::tuple& arguments, Mode mode) {
-  return Call(kernel.compiled())(arguments, mode);
+  return Call(kernel)(arguments, mode);
+}
+
+void bind_calls(nb::module_& module) {
+  module.def("parameters_of", parameters_of);
+  module.def("retype_capsule", [](nb::handle capsule, const nb::str& dtype) {
+    retype_capsule(capsule, dtype.c_str());
+  });
+  module.def("check_call",
+             [](const Kernel& kernel, const nb::tuple& given) { Call(kernel).check(given); });
+  module.def("call_on_stream", [](const Kernel& kernel, nb::handle stream, const nb::tuple& given,
+                                  const nb::tuple& outputs) {
+    Call(kernel).run_on(to_stream(stream), given, outputs);
+  });
 }
 
 }  // namespace lanewise::python

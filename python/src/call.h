@@ -13,4 +13,7 @@ enum class Mode : std::uint8_t { Run, Simulate };
 /// first array: None, one, or a tuple.
 nb::object call(const Kernel& kernel, const nb::tuple& arguments, Mode mode);
 
+/// What the package needs to make a call part of another library's program.
+void bind_calls(nb::module_& module);
+
 }  // namespace lanewise::python

@@ -64,6 +64,22 @@ ElementType type_of(const nb::dlpack::dtype& dtype, std::string_view what) {
       dtype.code, dtype.bits));
 }
 
+nb::dlpack::dtype dlpack_type(std::string_view name) {
+  for (const TypeRow& row : kTypes) {
+    if (name != row.name) continue;
+    return {static_cast<std::uint8_t>(row.code), static_cast<std::uint8_t>(row.bits), 1};
+  }
+  throw ArgumentError(
+      fmt::format("DLPack has no type {}. Share a view of the array as integers.", name));
+}
+
+nb::dlpack::dltensor& tensor_in(nb::handle capsule, std::string_view what) {
+  if (PyCapsule_IsValid(capsule.ptr(), kCapsuleName) == 0) {
+    throw ArgumentError(fmt::format("{} gave no DLPack capsule. Pass a NumPy array.", what));
+  }
+  return static_cast<Managed*>(PyCapsule_GetPointer(capsule.ptr(), kCapsuleName))->tensor;
+}
+
 Device device_of(const nb::dlpack::device& device, std::string_view what) {
   switch (device.device_type) {
     case nb::device::cpu::value:
@@ -118,11 +134,7 @@ void release_unless_consumed(PyObject* capsule) {
 
 std::optional<Array> from_capsule(nb::handle capsule, std::string_view what,
                                   std::optional<std::size_t> rank, std::shared_ptr<void> owner) {
-  if (PyCapsule_IsValid(capsule.ptr(), kCapsuleName) == 0) {
-    throw ArgumentError(fmt::format("{} gave no DLPack capsule. Pass a NumPy array.", what));
-  }
-  const nb::dlpack::dltensor& tensor =
-      static_cast<Managed*>(PyCapsule_GetPointer(capsule.ptr(), kCapsuleName))->tensor;
+  const nb::dlpack::dltensor& tensor = tensor_in(capsule, what);
   ElementType type = type_of(tensor.dtype, what);
   const Device device = device_of(tensor.device, what);
   Array::Shape shape(tensor.shape, tensor.shape + tensor.ndim);
@@ -139,13 +151,11 @@ std::optional<Array> from_capsule(nb::handle capsule, std::string_view what,
                      std::move(shape), device, std::move(owner));
 }
 
+void retype_capsule(nb::handle capsule, std::string_view dtype) {
+  tensor_in(capsule, "An array").dtype = dlpack_type(dtype);
+}
+
 nb::object to_capsule(const Array& array) {
-  const auto* row =
-      std::ranges::find_if(kTypes, [&](const TypeRow& each) { return array.dtype() == each.name; });
-  if (row == kTypes.end()) {
-    throw ArgumentError(fmt::format("DLPack has no type {}. Share a view of the array as integers.",
-                                    array.dtype()));
-  }
   auto held = std::make_unique<Export>(Export{array, array.shape(), array.shape()});
   std::int64_t stride = 1;
   for (std::size_t axis = held->shape.size(); axis-- > 0;) {
@@ -156,8 +166,7 @@ nb::object to_capsule(const Array& array) {
       .tensor = {.data = array.data(),
                  .device = device_of(array),
                  .ndim = static_cast<std::int32_t>(held->shape.size()),
-                 .dtype = {static_cast<std::uint8_t>(row->code),
-                           static_cast<std::uint8_t>(row->bits), 1},
+                 .dtype = dlpack_type(array.dtype()),
                  .shape = held->shape.data(),
                  .strides = held->strides.data()},
       .context = held.get(),

@@ -20,6 +20,9 @@ std::optional<Array> from_capsule(nb::handle capsule, std::string_view what,
                                   std::optional<std::size_t> rank = std::nullopt,
                                   std::shared_ptr<void> owner = {});
 
+/// Gives the elements of a capsule another type of their width.
+void retype_capsule(nb::handle capsule, std::string_view dtype);
+
 /// Both throw ArgumentError for an array that has no address.
 nb::object to_capsule(const Array& array);
 nb::tuple dlpack_device(const Array& array);

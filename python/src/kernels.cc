@@ -131,6 +131,12 @@ void bind_kernel(nb::module_& module) {
   scope.forbid({"__init__"}, "Kernels come from lw.build.");
   scope.define("report(self)", "Launches, vector widths, instructions, memory and fallbacks.",
                [](const Values& v) { return v[0].as<Kernel>("a kernel").report(); });
+  scope.define("torch_op(self, name)",
+               "Registers the kernel as the PyTorch operator \"library::name\", and returns it.",
+               [](const Values& v) {
+                 return interop().attr("register_operator")(v[0].as<Kernel>("a kernel"),
+                                                            to_python(v[1].text()));
+               });
   scope.define("ir(self, level)", "The program at one level: 'tiles', 'threads' or 'legal'.",
                [](const Values& v) { return v[0].as<Kernel>("a kernel").ir(v[1].text()); });
 }
@@ -140,6 +146,7 @@ void bind_kernel(nb::module_& module) {
 void bind_kernels(nb::module_& module) {
   bind_target(module);
   bind_kernel(module);
+  bind_calls(module);
   Scope(module, raise<ArgumentError>)
       .define("build(schedule, arguments, target=None, choices=None)",
               "Compiles a schedule, or tensors with their default one. `arguments` lists the "

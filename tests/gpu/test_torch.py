@@ -3,31 +3,17 @@
 import numpy as np
 import pytest
 import torch
+from support.frameworks import TARGET, cast, centre, successor
 
 import lanewise as lw
 
-DEVICE, TARGET = "cuda", "cuda"
+DEVICE = "cuda"
 # About 50 ms of an H100's clock: long enough for work on a wrong stream to overtake.
 DELAY_CYCLES = 100_000_000
 
 
-def cast(source, dtype, rank=1):
-    shape = tuple(lw.var(f"n{axis}") for axis in range(rank))
-    X = lw.placeholder(shape, source, name="X")
-    Y = lw.compute(shape, lambda *i: X[i].astype(dtype), name="Y")
-    return lw.build(Y, [X, Y], target=TARGET)
-
-
 def count(size, dtype=torch.int32):
     return torch.arange(size, device=DEVICE).to(dtype)
-
-
-@pytest.fixture(scope="module")
-def successor():
-    shape = lw.var("n"), lw.var("m")
-    X = lw.placeholder(shape, torch.int32, name="X")
-    Y = lw.compute(shape, lambda i, j: X[i, j] + 1, name="Y")
-    return lw.build(Y, [X, Y], target=TARGET)
 
 
 @pytest.mark.parametrize(
@@ -90,18 +76,18 @@ def test_misaligned_views_touch_nothing_around_them():
         assert torch.equal(memory, expected)
 
 
-def test_views_may_have_any_strides(successor):
+def test_views_may_have_any_strides():
     x = count(120).reshape(10, 12)
     for view in (lambda t: t.T, lambda t: t[1::3, ::2], lambda t: t[:, 3:4], lambda t: t[:, :0]):
-        assert torch.equal(successor(view(x)), view(x) + 1)
+        assert torch.equal(successor()(view(x)), view(x) + 1)
         memory, expected = torch.full_like(x, -7), torch.full_like(x, -7)
         view(expected).copy_(view(x) + 1)
-        successor(view(x), view(memory))
+        successor()(view(x), view(memory))
         assert torch.equal(memory, expected)
-    assert torch.equal(successor(x[:1].expand(5, 12)), x[:1].expand(5, 12) + 1)
+    assert torch.equal(successor()(x[:1].expand(5, 12)), x[:1].expand(5, 12) + 1)
     in_place = x.clone()
-    successor(in_place.T, in_place.T)
-    successor(in_place, in_place)
+    successor()(in_place.T, in_place.T)
+    successor()(in_place, in_place)
     assert torch.equal(in_place, x + 2)
 
 
@@ -112,7 +98,7 @@ def test_a_parameter_passes_like_a_tensor():
     assert torch.equal(kernel(weight[::2]), count(12)[::2])
 
 
-def test_bad_tensors_are_refused_and_left_alone(successor):
+def test_bad_tensors_are_refused_and_left_alone():
     x, y = count(24).reshape(4, 6), torch.zeros((4, 6), dtype=torch.int32, device=DEVICE)
     for arguments, message in [
         ((x.float(), y), "float32"),
@@ -124,36 +110,36 @@ def test_bad_tensors_are_refused_and_left_alone(successor):
         ((y[:, :4], y[:, 2:]), "overlap"),
     ]:
         with pytest.raises(lw.ArgumentError, match=message):
-            successor(*arguments)
+            successor()(*arguments)
     assert not y.any()
-    assert torch.equal(successor(x), x + 1)
+    assert torch.equal(successor()(x), x + 1)
 
 
-def test_host_tensors_and_numpy_arrays_mix_with_them(successor):
+def test_host_tensors_and_numpy_arrays_mix_with_them():
     x = count(24).reshape(4, 6)
-    on_host = successor(x.cpu())
+    on_host = successor()(x.cpu())
     assert (type(on_host), on_host.device.type) == (torch.Tensor, "cpu")
     y = np.zeros((4, 6), np.int32)
-    successor(x, y)
+    successor()(x, y)
     assert y.tolist() == on_host.tolist() == (x + 1).tolist()
 
 
-def test_device_arrays_share_memory_with_tensors(successor):
+def test_device_arrays_share_memory_with_tensors():
     x = count(24).reshape(4, 6)
     assert torch.from_dlpack(lw.from_dlpack(x)).data_ptr() == x.data_ptr()
-    assert torch.equal(torch.from_dlpack(successor(lw.array(x.T, device=TARGET))), x.T + 1)
+    assert torch.equal(torch.from_dlpack(successor()(lw.array(x.T, device=TARGET))), x.T + 1)
 
 
-def test_dense_tensors_are_not_copied(successor):
+def test_dense_tensors_are_not_copied():
     x = count(1 << 20).reshape(1024, 1024)
     y = torch.empty_like(x)
     torch.cuda.reset_peak_memory_stats()
-    successor(x, y)
+    successor()(x, y)
     assert torch.cuda.max_memory_allocated() == torch.cuda.memory_allocated()
     assert torch.equal(y, x + 1)
 
 
-def test_a_call_runs_on_the_current_stream_without_waiting(successor):
+def test_a_call_runs_on_the_current_stream_without_waiting():
     x = torch.zeros((64, 64), dtype=torch.int32, device=DEVICE)
     stream = torch.cuda.Stream()
 
@@ -161,7 +147,7 @@ def test_a_call_runs_on_the_current_stream_without_waiting(successor):
         with torch.cuda.stream(stream):
             torch.cuda._sleep(DELAY_CYCLES)
             x.fill_(value)
-            return successor(successor(x)) * 2
+            return successor()(successor()(x)) * 2
 
     torch.cuda.synchronize()
     work(1)  # Loading a kernel, ours or PyTorch's, may wait for the device.
@@ -172,20 +158,25 @@ def test_a_call_runs_on_the_current_stream_without_waiting(successor):
     assert (y == 14).all()
 
 
-def test_calls_replay_in_a_graph(successor):
-    # Reading a sum of the whole tensor takes several launches and a workspace.
-    n = lw.var("n")
-    X, k = lw.placeholder((n,), "int32", name="X"), lw.reduce_axis(n)
-    Total = lw.compute((), lambda: lw.sum(X[k], axis=k), name="Total")
-    Y = lw.compute((n,), lambda i: X[i] - Total[()], name="Y")
-    centre = lw.build(Y, [X, Y], target=TARGET)
+def test_a_copy_to_an_array_waits_for_the_current_stream():
+    x = torch.zeros(64, dtype=torch.int32, device=DEVICE)
+    for value in (1, 5):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.cuda._sleep(DELAY_CYCLES)
+            x.fill_(value)
+            assert (lw.array(x, TARGET).numpy() == value).all()
+
+
+def test_calls_replay_in_a_graph():
+    centre.cache_clear()
+    centre()
     memory = torch.zeros((1 << 16) + 1, dtype=torch.int32, device=DEVICE)
 
     def work():
         misaligned = memory[1:]
-        return centre(misaligned), successor(misaligned.view(256, 256).T)
+        return centre()(misaligned), successor()(misaligned.view(256, 256).T)
 
-    successor(memory[1:].view(256, 256).T)  # `centre` is loaded during the capture.
+    successor()(memory[1:].view(256, 256).T)  # `centre` is loaded during the capture.
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
