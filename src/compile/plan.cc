@@ -39,9 +39,15 @@ class Planner {
       const Tensor& tensor = map.tensor->tensor;
       const auto binding =
           std::ranges::find(launch.bindings, slot(tensor), &runtime::Binding::slot);
+      const int lanes = target::fetched_lanes(tensor.dtype());
+      std::vector<runtime::Formula> shape = make_slot(tensor, symbols_).shape;
+      if (lanes > 1) {
+        using Kind = runtime::Formula::Kind;
+        shape.back() = {Kind::FloorDiv, 0, {shape.back(), {Kind::Constant, lanes, {}}}};
+      }
       launch.maps.push_back({.binding = static_cast<int>(binding - launch.bindings.begin()),
-                             .element_bytes = tensor.dtype().bits() / 8,
-                             .shape = make_slot(tensor, symbols_).shape,
+                             .element_bytes = tensor.dtype().bits() * lanes / 8,
+                             .shape = std::move(shape),
                              .box = map.box,
                              .swizzle_bytes = map.swizzle_bytes});
     }

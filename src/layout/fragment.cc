@@ -60,6 +60,22 @@ Expr rank(const Digits& digits, int axis, const Expr& number) {
   return position(ranked(digits, axis), axis, number);
 }
 
+ir::Fragment with_rows_together(ir::Fragment fragment) {
+  ir::Digit& own = *std::ranges::find(fragment.elements, 0, &ir::Digit::axis);
+  for (ir::Digit& digit : fragment.threads) {
+    if (digit.axis == 0 && digit.stride < own.stride) digit.stride *= own.extent;
+  }
+  own.stride = 1;
+  return fragment;
+}
+
+ir::Fragment transposed(ir::Fragment fragment) {
+  for (Digits* digits : {&fragment.threads, &fragment.elements}) {
+    for (ir::Digit& digit : *digits) digit.axis = 1 - digit.axis;
+  }
+  return fragment;
+}
+
 int run_of(const ir::Fragment& fragment) {
   int run = 1;
   const auto goes_on = [&](const ir::Digit& digit) {

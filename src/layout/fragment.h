@@ -20,6 +20,11 @@ Expr position(const Digits& digits, int axis, const Expr& number);
 int rank(const Digits& digits, int axis, int number);
 Expr rank(const Digits& digits, int axis, const Expr& number);
 
+/// The same, with the rows renumbered so that each thread's are neighbours.
+ir::Fragment with_rows_together(ir::Fragment fragment);
+/// With rows and columns exchanged.
+ir::Fragment transposed(ir::Fragment fragment);
+
 /// The neighbouring columns that one thread holds.
 int run_of(const ir::Fragment& fragment);
 

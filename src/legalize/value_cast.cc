@@ -186,6 +186,7 @@ Value float_to_float(Machine& machine, const Value& value, DType to, bool satura
 Value cast(Machine& machine, const Value& value, DType to, bool saturate) {
   if (value.type.is_bool()) return from_bool(value, to);
   if (to.is_bool()) return to_bool(machine, value);
+  if (auto halves = cast_in_halves(machine, value, to)) return *std::move(halves);
   if (value.type.is_float()) {
     return to.is_float() ? float_to_float(machine, value, to, saturate)
                          : float_to_integer(machine, value, to);

@@ -1,6 +1,7 @@
 // Each logical operation on machine scalars. The results still have to pass `Machine::finish`.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -35,6 +36,11 @@ Expr transcendental(Machine& machine, ir::Op op, const Expr& x);
 // value_cast.cc
 
 Value cast(Machine& machine, const Value& value, DType to, bool saturate);
+
+// value_halves.cc
+
+/// A cast that loses nothing, if its lanes lie so that one word operation serves two.
+std::optional<Value> cast_in_halves(Machine& machine, const Value& value, DType to);
 
 // value_codes.cc
 

@@ -40,11 +40,13 @@ bool Issues::run(const ir::Issue& issue, Threads threads, Rows rows) {
       break;
     case Effect::Wait:
       return signals_.wait(site);
-    case Effect::Converge:
-      for (const int first : site.groups(kSubgroup, "subgroup barrier")) {
-        launch_.order().meet(first, std::min(kSubgroup, launch_.threads() - first));
+    case Effect::Converge: {
+      const int threads = std::max(issue.instruction->count, kSubgroup);
+      for (const int first : site.groups(threads, "subgroup barrier")) {
+        launch_.order().meet(first, std::min(threads, launch_.threads() - first));
       }
       break;
+    }
     case Effect::None:
       break;
   }

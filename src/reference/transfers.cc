@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "reference/host.h"
+#include "target/transfers.h"
 
 namespace lanewise::reference {
 namespace {
@@ -97,10 +98,11 @@ void fetch(const Site& site, Signals& signals, const Symbols& symbols) {
   const std::vector<int>& box = site.instruction().box;
   std::vector<std::int64_t> shape;
   for (const Expr& extent : from.node->tensor.shape()) shape.push_back(host_value(extent, symbols));
-  const std::int64_t each = from.node->tensor.dtype().bits() / 8;
+  const DType type = from.node->tensor.dtype();
+  const std::int64_t each = type.bits() * target::fetched_lanes(type) / 8;
   const int rows = std::accumulate(box.begin(), box.end() - 1, 1, std::multiplies());
   const std::int64_t pitch = box.back() * each;
-  const std::int64_t length = shape.back() * each;
+  const std::int64_t length = shape.back() * type.bits() / 8;
   for (const int thread : site.threads) {
     const std::int64_t left = site.number(static_cast<int>(box.size()) - 1, thread) * each;
     site.launch.require({(pitch | length | left) % kChunkBytes == 0 ? 1U : 0U, 0, {}}, thread,

@@ -21,6 +21,7 @@ constexpr int kWarp = 32;
 /// Of depth, in each instruction of mma and wgmma.
 constexpr int kDepthBits = 256;
 constexpr int kMostColumns = 256;
+constexpr std::string_view kFence = "wgmma.fence.sync.aligned;";
 
 struct PtxType {
   std::string_view type;
@@ -96,7 +97,9 @@ MatrixShape wgmma_shape(DType a, DType b, DType total, int columns) {
   n = std::max(n, 8);
   const ir::Fragment totals = {{{4, 1, 2}, {8, 0, 1}, {4, 0, 16}},
                                {{2, 1, 1}, {2, 0, 8}, {n / 8, 1, 8}}};
-  return {64, n, kDepthBits / a.bits(), 4 * kWarp, {a}, {b}, {total, totals}, true, true};
+  MatrixShape shape = mma_shape(a, b, total);
+  shape.a.fragment.threads.push_back({4, 0, 16});
+  return {64, n, shape.depth, 4 * kWarp, shape.a, {b}, {total, totals}, true, true};
 }
 
 bool divides(const MatrixShape& shape, const Product& product) {
@@ -212,20 +215,25 @@ Row multiply(Unit unit, const MatrixShape& shape) {
     row.ptx += fmt::format("{}, {}, {};", a, registers(next, 2), total);
     return make(std::move(row));
   }
-  row.passing.push_back(descriptor(*shape.a.shared));
+  if (shape.a.shared) row.passing.push_back(descriptor(*shape.a.shared));
   row.passing.push_back(descriptor(*shape.b.shared));
-  row.ptx += fmt::format("%{}, %{}, {:d}", next, next + 1, shape.adds);
+  const int b = shape.a.shared ? next + 1 : next++;
+  const std::string a = shape.a.shared ? fmt::format("%{}", next) : registers(next, 4);
+  row.ptx += fmt::format("{}, %{}, {:d}", a, b, shape.adds);
   if (shape.total.type.is_float()) row.ptx += ", 1, 1";
-  if (shape.a.type.bits() == 16) {
-    row.ptx += fmt::format(", {:d}, {:d}", shape.a.shared->transposed, shape.b.shared->transposed);
+  for (const auto& rows : {shape.a.shared, shape.b.shared}) {
+    if (rows && shape.a.type.bits() == 16) row.ptx += fmt::format(", {:d}", rows->transposed);
   }
   row.ptx += ';';
   return make(std::move(row));
 }
 
 Row open_multiplies(DType total, int registers) {
-  return around_multiplies("wgmma_fence", Effect::None, "wgmma.fence.sync.aligned;", total,
-                           registers);
+  return around_multiplies("wgmma_fence", Effect::None, std::string(kFence), total, registers);
+}
+
+Row present_operand() {
+  return make({.name = "wgmma_fence_operand", .effect = Effect::None, .ptx = std::string(kFence)});
 }
 
 Row await_multiplies(DType total, int registers) {

@@ -19,7 +19,7 @@ struct UnitInfo {
   /// Also the name of its feature.
   std::string_view name;
   runtime::Feature feature;
-  /// Whether its operands lie in shared memory, rather than in registers.
+  /// Whether it takes operands from shared memory. An operand with a fragment can be in registers.
   bool reads_shared;
 };
 
@@ -57,6 +57,8 @@ Row multiply(Unit unit, const ir::MatrixShape& shape);
 /// These two stand around late multiplications, on a buffer of `registers` totals.
 Row open_multiplies(DType total, int registers);
 Row await_multiplies(DType total, int registers);
+/// Stands between the computing of its operand, and a late multiplication by those registers.
+Row present_operand();
 /// For an opaque total.
 Row clear_total(const ir::MatrixShape& shape);
 Row spill_total(const ir::MatrixShape& shape);

@@ -74,7 +74,11 @@ Row wait_for_signal() {
               {Kind::Shared});
 }
 
-Row converge() { return make("converge", Effect::Converge, "bar.warp.sync 0xffffffff;"); }
+Row converge(int threads) {
+  if (threads == 0) return make("converge", Effect::Converge, "bar.warp.sync 0xffffffff;");
+  return make(fmt::format("converge_{}", threads), Effect::Converge,
+              fmt::format("bar.sync 1, {};", threads), {}, threads);
+}
 
 Row publish_stores() {
   return make("publish_stores", Effect::None, "fence.proxy.async.shared::cta;");

@@ -13,11 +13,15 @@ Row commit_copies();
 Row await_copies(int pending);
 
 // With Feature::Tma.
+/// Along the last axis, the box and the origin count runs of `fetched_lanes` elements.
 Row fetch(const std::vector<int>& box);
+/// Types of under a byte are fetched as words.
+inline int fetched_lanes(DType type) { return type.bits() < 8 ? 32 / type.bits() : 1; }
 Row init_signal(int arrivals);
 Row arrive(int bytes = 0);
 Row wait_for_signal();
-Row converge();
+/// A barrier within each warp, or else among the first `threads` of the block.
+Row converge(int threads = 0);
 /// Shows this thread's stores to shared memory to the fetch and matrix units.
 Row publish_stores();
 /// Lets the next kernel start early, and waits for the end of the one before. It opens a kernel

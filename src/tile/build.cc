@@ -15,6 +15,7 @@
 #include "tile/fetch.h"
 #include "tile/matrix.h"
 #include "tile/region.h"
+#include "tile/ring.h"
 #include "tile/tile.h"
 
 namespace lanewise::tile {
@@ -83,7 +84,7 @@ class Builder {
     tile.buffer = bindings_.buffer_of(root.tensor);
     make_loops(tile);
     if (root.unit) {
-      choose_instruction(tile, target_, analyzer_);
+      choose_instruction(tile, state_, target_, analyzer_);
       take_threads(tile);
     }
     kernel_.has_async_copies = target_.has(runtime::Feature::AsyncCopy);
@@ -92,6 +93,7 @@ class Builder {
       const auto found = readers.find(stage->tensor);
       add_guest(*stage, found == readers.end() ? std::vector<Stage*>() : found->second);
     }
+    if (kernel_.has_roles) kernel_.producers = count_producers(kernel_);
     check_threads(root);
     describe(kernel_);
     const bool is_spread = std::ranges::any_of(tile.loops, schedule::is_bound, &Loop::mark);
@@ -135,7 +137,8 @@ class Builder {
     return target_.has(runtime::Feature::Tma) && threads % kProducers == 0 &&
            threads + kProducers <= target_.limits.threads && stages.size() > 1 &&
            std::ranges::count(root.loops, Mark::Pipeline, &Loop::mark) == 1 &&
-           depth > root.first_reduce && std::ranges::none_of(root.loops, shares_sum) &&
+           depth > root.first_reduce &&
+           (root.matrix || std::ranges::none_of(root.loops, shares_sum)) &&
            std::ranges::all_of(std::views::drop(stages, 1), is_member);
   }
 

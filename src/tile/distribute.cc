@@ -15,6 +15,7 @@
 
 #include "ir/rewrite.h"
 #include "schedule/reductions.h"
+#include "tile/gathering.h"
 #include "tile/point.h"
 #include "tile/products.h"
 #include "tile/region.h"
@@ -178,7 +179,10 @@ class Distributor {
     if (!is_producing_) products.clear(out);
     descend(terms, 0, guards, out);
     if (is_producing_) return;
-    store_results(context_, products.finish(out), without(guards, Guard::Kind::Terms), facts_, out);
+    const Held totals = products.finish(out);
+    ir::Block epilogue;
+    store_results(context_, totals, without(guards, Guard::Kind::Terms), facts_, epilogue);
+    gather_totals(context_.kernel, threads_.thread(), totals.buffer, std::move(epilogue), out);
   }
 
   void reduce(const Tile& tile, const Guards& guards, ir::Block& out) {

@@ -10,9 +10,7 @@ namespace {
 
 // The limits of a tensor map.
 constexpr std::size_t kMostAxes = 5;
-constexpr std::int64_t kLongestBox = 256;
 constexpr int kAlignedBytes = 16;
-constexpr int kTileAlignment = 128;
 
 }  // namespace
 
@@ -22,8 +20,7 @@ std::optional<Fetch> find_fetch(const Tile& tile, const TileKernel& kernel,
   const Expr& read = stage.body;
   if (read->op != ir::Op::Read || kernel.find(read->tensor) != nullptr || tile.region.empty() ||
       read->operands.empty() || read->operands.size() > kMostAxes || read->type.is_vector() ||
-      read->type.is_bool() || read->type.bits() < 8 || tile.padding != 0 ||
-      schedule::reads_in(read).size() > 1 ||
+      read->type.is_bool() || tile.padding != 0 || schedule::reads_in(read).size() > 1 ||
       !schedule::unproved_bounds(read->operands, read->tensor->shape, analyzer).empty()) {
     return std::nullopt;
   }
@@ -64,17 +61,17 @@ std::optional<Fetch> find_fetch(const Tile& tile, const TileKernel& kernel,
   }
   skip_short();
   if (next < steps.size() || fetch.box.back() != tile.region.back().size()) return std::nullopt;
-  fetch.box.back() = static_cast<int>(tile.pitch());
+  fetch.box.back() = static_cast<int>(tile.pitch() / target::fetched_lanes(read->type));
 
-  const int bytes = read->type.bits() / 8;
-  const auto is_aligned = [&](const Expr& elements, int alignment) {
-    return analyzer.alignment(analyzer.simplify(elements * bytes), alignment) == alignment;
+  const auto is_aligned = [&](const Expr& elements, int bytes) {
+    return analyzer.alignment(analyzer.simplify(elements * read->type.bits()), 8 * bytes) ==
+           8 * bytes;
   };
-  const bool fits = std::ranges::max(fetch.box) <= kLongestBox &&
-                    is_aligned(shape.back(), kAlignedBytes) &&
-                    is_aligned(fetch.origin.back(), kAlignedBytes) &&
-                    is_aligned(ir::make_index(tile.pitch()), kAlignedBytes) &&
-                    is_aligned(ir::make_index(tile.pitch() * tile.lines()), kTileAlignment);
+  const bool fits =
+      std::ranges::max(fetch.box) <= kLongestBox && is_aligned(shape.back(), kAlignedBytes) &&
+      is_aligned(fetch.origin.back(), kAlignedBytes) &&
+      is_aligned(ir::make_index(tile.pitch()), kAlignedBytes) &&
+      (tile.panel == 0 || is_aligned(ir::make_index(tile.pitch() * tile.lines()), kFetchAlignment));
   return fits ? std::optional(fetch) : std::nullopt;
 }
 
@@ -84,9 +81,10 @@ void issue_fetches(const Tile& tile, const ir::Place& signal, Bindings& bindings
   const std::int64_t each = kAlignedBytes * 8 / tile.buffer->type.bits();
   for (std::int64_t first = 0; first < tile.region.back().size(); first += tile.pitch()) {
     std::vector<Expr> origin = fetch.origin;
-    origin.back() = origin.back() + first;
+    origin.back() = floordiv(origin.back() + first, target::fetched_lanes(tile.buffer->type));
     for (Expr& coordinate : origin) coordinate = coordinate.astype(ir::int32());
-    const Expr start = tile.ring_slot * (tile.slot_size() / each) + first * tile.lines() / each;
+    const Expr start =
+        tile.ring_slot * ((tile.slot_size() + tile.gap) / each) + first * tile.lines() / each;
     out.emplace_back(ir::Issue{
         target::fetch(fetch.box), {{tile.buffer, start, kAlignedBytes}, tensor, signal}, origin});
   }

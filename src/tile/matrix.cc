@@ -8,6 +8,7 @@
 #include "ir/print.h"
 #include "ir/rewrite.h"
 #include "lanewise/error.h"
+#include "schedule/halves.h"
 #include "schedule/loops.h"
 #include "schedule/products.h"
 
@@ -34,12 +35,28 @@ std::vector<Expr> index_of(const Tile& root, const Expr& read) {
   return index;
 }
 
+bool is_placed(const Expr& operand, const schedule::State& state) {
+  const schedule::Stage* stage =
+      operand->op == ir::Op::Read ? state.find(operand->tensor) : nullptr;
+  return stage != nullptr && stage->site && stage->space != ir::Space::Local;
+}
+
+/// Whether the operand reads memory in which neighbouring terms lie apart.
+bool is_shuffled(const Expr& operand, const schedule::Reducer& reducer) {
+  const auto takes_digit = [&](const Expr& node) {
+    return node->op == ir::Op::FloorMod && ir::is_index(node->type) &&
+           ir::uses(node, reducer.axes.back());
+  };
+  return ir::contains(operand, takes_digit);
+}
+
 void check_loops(const Tile& tile) {
   for (std::size_t at = 0; at < tile.loops.size(); ++at) {
     const Loop& loop = tile.loops[at];
     if (loop.mark == Mark::Matrix) continue;
     const bool is_bound = schedule::is_bound(loop.mark);
-    if (schedule::is_lanes(loop.mark) || (is_bound && loop.reduces) ||
+    const bool is_opaque = tile.stage.unit == Unit::CoopMat;
+    if (schedule::is_lanes(loop.mark) || (is_bound && loop.reduces && is_opaque) ||
         (at >= tile.first_reduce && !is_bound && !loop.reduces)) {
       refuse_tensorize(tile, fmt::format("the instruction lays out the lanes and the totals, so {} "
                                          "must be a plain loop outside the reduction.",
@@ -58,8 +75,8 @@ void refuse_tensorize(const Tile& tile, const std::string& problem) {
                                   info_of(*tile.stage.unit).name, problem));
 }
 
-void choose_instruction(Tile& tile, const runtime::Capabilities& target,
-                        arith::Analyzer& analyzer) {
+void choose_instruction(Tile& tile, const schedule::State& state,
+                        const runtime::Capabilities& target, arith::Analyzer& analyzer) {
   const Unit unit = *tile.stage.unit;
   if (!target.has(info_of(unit).feature)) refuse_tensorize(tile, "the target lacks that feature.");
   check_loops(tile);
@@ -107,13 +124,23 @@ void choose_instruction(Tile& tile, const runtime::Capabilities& target,
                                  "a part of the tile to threadIdx.y or .z.",
                                  extents[0], extents[1], kMostTotals, shape->threads));
   }
-  tile.matrix = {unit,
-                 *shape,
-                 {operands->a.astype(shape->a.type), operands->b.astype(shape->b.type)},
-                 operands->scales,
-                 promotes,
-                 vars,
-                 extents};
+  const std::array values = {schedule::in_halves(operands->a.astype(shape->a.type), target),
+                             schedule::in_halves(operands->b.astype(shape->b.type), target)};
+  const bool reads_shared = info_of(unit).reads_shared;
+  const bool holds_a = !shape->a.fragment.elements.empty() && !is_placed(values[0], state);
+  const Expr slot = tile.slot.defined() ? tile.slot : ir::make_index(0);
+  const Expr next_row = ir::substitute(slot, {{vars[0], vars[0] + 1}});
+  tile.matrix = {
+      .unit = unit,
+      .shape = *shape,
+      .operands = values,
+      .scales = operands->scales,
+      .promotes = promotes,
+      .vars = vars,
+      .extents = extents,
+      .is_shared = {reads_shared && !holds_a, reads_shared},
+      .keeps_order = holds_a && (reads_shared || is_shuffled(values[0], *tile.stage.reducer)),
+      .is_turned = holds_a && ir::is_int(analyzer.simplify(next_row - slot), 1)};
 }
 
 bool is_operand(const Tile& guest) {
@@ -123,7 +150,7 @@ bool is_operand(const Tile& guest) {
          });
 }
 
-void arrange_operand(Tile& guest) {
+void arrange_operand(Tile& guest, bool may_be_fetched) {
   const Tile& host = *guest.host;
   guest.is_zeroed = std::ranges::any_of(host.guards, [&](const Guard& guard) {
     return guard.kind == Guard::Kind::Terms && ir::uses(guard.bound.holds(), host.matrix->vars[2]);
@@ -131,10 +158,13 @@ void arrange_operand(Tile& guest) {
   if (guest.region.empty()) return;
   const int element_bytes = guest.stage.tensor->type.bits() / 8;
   const std::int64_t bytes = guest.region.back().size() * element_bytes;
-  if (host.matrix->unit == Unit::CoopMat) {
-    // Rows that are an odd number of accesses apart spread over the banks.
-    if (bytes % 32 == 0) guest.padding = 16 / element_bytes;
-  } else if (host.matrix->unit == Unit::Wgmma) {
+  const Unit unit = host.matrix->unit;
+  if (unit == Unit::Mma && !host.matrix->keeps_order) return;
+  if (unit == Unit::Mma && guest.lines() == 1) {
+    const std::int64_t length = guest.region.back().size();
+    if (length > kLongestBox && length % kLongestBox == 0) guest.panel = kLongestBox;
+  } else if (unit == Unit::Wgmma ||
+             (may_be_fetched && unit == Unit::Mma && bytes % 32 == 0 && guest.lines() % 8 == 0)) {
     guest.swizzle_bytes = static_cast<int>(std::gcd(bytes, kWidestSwizzle));
     if (guest.swizzle_bytes < 32) {
       refuse_tensorize(host,
@@ -142,6 +172,9 @@ void arrange_operand(Tile& guest) {
                                    guest.stage.name(), bytes));
     }
     if (guest.swizzle_bytes < bytes) guest.panel = guest.swizzle_bytes / element_bytes;
+  } else if (bytes % 32 == 0) {
+    // Rows that are an odd number of accesses apart spread over the banks.
+    guest.padding = 16 / element_bytes;
   }
 }
 

@@ -10,6 +10,7 @@
 #include "ir/rewrite.h"
 #include "schedule/reductions.h"
 #include "schedule/shape.h"
+#include "tile/runs.h"
 
 namespace lanewise::tile {
 namespace {
@@ -271,13 +272,11 @@ Expr Point::read(const Expr& node) {
 }
 
 Expr Point::gather(const std::vector<Piece>& pieces, DType type) {
-  std::vector<Expr> parts;
-  for (const Piece& piece : pieces) {
-    parts.push_back(ir::make_value(type.with_lanes(type.lanes() * piece.steps),
-                                   piece.address.buffer->name + "_value"));
-    out_.emplace_back(ir::Load{parts.back(), piece.address});
-  }
-  return join(parts);
+  if (pieces.size() > 1) return load_in_runs(pieces, type, context_.analyzer, out_);
+  Expr value = ir::make_value(type.with_lanes(type.lanes() * pieces[0].steps),
+                              pieces[0].address.buffer->name + "_value");
+  out_.emplace_back(ir::Load{value, pieces[0].address});
+  return value;
 }
 
 void Point::scatter(const std::vector<Piece>& pieces, const Expr& value, std::int64_t owned) {

@@ -7,9 +7,6 @@
 #include "tile/products.h"
 
 #include <algorithm>
-#include <map>
-#include <numeric>
-#include <unordered_map>
 
 #include "ir/rewrite.h"
 #include "layout/fragment.h"
@@ -64,6 +61,7 @@ Products::Products(Context& context, const Expr& thread)
   if (matrix_.is_opaque()) {
     held_ = {{{shape.columns / each_, 1, each_}, {shape.rows, 0, 1}}, {{each_, 1, 1}}};
   }
+  if (matrix_.keeps_order) held_ = layout::with_rows_together(held_);
   held_.elements.push_back({parts(1), 1, shape.columns});
   held_.elements.push_back({parts(0), 0, shape.rows});
 }
@@ -94,91 +92,15 @@ Point Products::point_at(const std::array<Expr, 3>& position, const Loop* lanes,
   return point;
 }
 
-// The order of a sum's terms is free, as long as both operands agree on it. So a thread takes its
-// share of several instructions' depth as neighbouring elements, which one access loads.
-Products::Registers Products::load_operand(int side, const std::vector<Guard>& guards,
-                                           ir::Block& out) {
-  const ir::MatrixShape& shape = matrix_.shape;
-  const ir::MatrixOperand& operand = side == 0 ? shape.a : shape.b;
-  const ir::Fragment& fragment = operand.fragment;
-  const int share = layout::count(fragment.elements, 1);
-  const int steps = std::gcd(parts(2), 128 / (share * operand.type.bits()));
-  const Expr count = ir::make_index(share * steps);
-  const Loop lanes = {"lane", ir::make_counter("lane", count), count, 0, Mark::Vector, 0, true};
-  std::vector<Guard> masked = guards;
-  std::erase_if(masked, [&](const Guard& guard) {
-    return guard.kind == Guard::Kind::Terms &&
-           is_zero_outside(context_.kernel, side, guard, context_.bindings, context_.analyzer);
-  });
-
-  Registers result(parts(side));
-  for (int part = 0; part < parts(side); ++part) {
-    for (int step = 0; step < parts(2); step += steps) {
-      std::unordered_map<int, Expr> lines;
-      const auto line_at = [&](int line) {
-        if (lines.contains(line)) return lines[line];
-        std::array position = {
-            ir::make_index(0), ir::make_index(0),
-            step * shape.depth + layout::rank(fragment.threads, 1, member_) * count + lanes.var};
-        position.at(side) = layout::position(fragment.threads, 0, member_) + line +
-                            part * (side == 0 ? shape.rows : shape.columns);
-        Point point = point_at(position, &lanes, masked, out);
-        if (tile_.stage.needed && tile_.stage.reducer->needed)
-          point.check(matrix_.operands.at(side));
-        return lines[line] =
-                   point.zeroed(point.value(matrix_.operands.at(side)), Guard::Kind::Terms);
-      };
-      for (int next = 0; next < steps; ++next) {
-        std::vector<Expr> elements;
-        for (int at = 0; at < layout::count(fragment.elements); ++at) {
-          const int lane = next * share + layout::rank(fragment.elements, 1, at);
-          elements.push_back(
-              ir::make_lane(line_at(layout::position(fragment.elements, 0, at)), lane));
-        }
-        const Expr packed = join(elements);
-        result[part].push_back(
-            packed.reinterpret(ir::uint32().with_lanes(packed->type.total_bits() / 32)));
-      }
-    }
-  }
-  return result;
-}
-
-/// One for each of the thread's totals, or none.
-std::vector<Expr> Products::load_scales(const std::vector<Guard>& guards, ir::Block& out) {
-  if (matrix_.scales.empty()) return {};
-  const Expr scale =
-      std::accumulate(matrix_.scales.begin() + 1, matrix_.scales.end(), matrix_.scales[0],
-                      [](const Expr& a, const Expr& b) { return a * b; });
-  const Expr plain = context_.analyzer.simplify(ir::substitute(scale, tile_.values));
-  std::map<std::array<int, 2>, Expr> known;
-  std::vector<Expr> scales;
-  for (int at = 0; at < total_->size; ++at) {
-    std::array<int, 2> key = {0, 0};
-    std::array position = {ir::make_index(0), ir::make_index(0), ir::make_index(0)};
-    for (int axis = 0; axis < 2; ++axis) {
-      if (!ir::uses(plain, matrix_.vars.at(axis))) continue;
-      key.at(axis) = layout::position(held_.elements, axis, at);
-      position.at(axis) = layout::position(held_.threads, axis, member_) + key.at(axis);
-    }
-    if (!known.contains(key)) {
-      Point point = point_at(position, nullptr, guards, out);
-      if (tile_.stage.needed && tile_.stage.reducer->needed) point.check(scale);
-      known[key] = point.value(scale);
-    }
-    scales.push_back(known[key]);
-  }
-  return scales;
-}
-
-ir::Issue Products::instruction(const ir::Buffer& total, int first, const std::array<int, 3>& part,
-                                bool adds) {
+void Products::issue(const ir::Buffer& total, int first, const std::array<int, 3>& part, bool adds,
+                     ir::Block& out) {
   ir::MatrixShape shape = matrix_.shape;
   shape.adds = adds;
   ir::Issue issue = {nullptr, {registers(total, first)}};
   for (int side = 0; side < 2; ++side) {
-    if (!info_of(matrix_.unit).reads_shared) {
+    if (!matrix_.is_shared.at(side)) {
       issue.operands.push_back(registers_.at(side)[part.at(side)][part[2]]);
+      if (shape.late) out.emplace_back(ir::Issue{target::present_operand(), {}, issue.operands});
       continue;
     }
     const int size = side == 0 ? shape.rows : shape.columns;
@@ -188,7 +110,7 @@ ir::Issue Products::instruction(const ir::Buffer& total, int first, const std::a
     (side == 0 ? shape.a : shape.b).shared = rows;
   }
   issue.instruction = target::multiply(matrix_.unit, shape);
-  return issue;
+  out.emplace_back(std::move(issue));
 }
 
 void Products::group(const ir::Buffer& total, ir::Block instructions, ir::Block& out) const {
@@ -213,8 +135,8 @@ void Products::promote(const std::vector<Expr>& scales, ir::Block& out) {
       if (!matrix_.shape.late) store_zeros(partial, out);
       ir::Block instructions;
       for (int step = start; step < std::min(start + run, parts(2)); ++step) {
-        instructions.emplace_back(instruction(partial, 0, {part / parts(1), part % parts(1), step},
-                                              step > start || !matrix_.shape.late));
+        issue(partial, 0, {part / parts(1), part % parts(1), step},
+              step > start || !matrix_.shape.late, instructions);
       }
       group(partial, std::move(instructions), out);
       for (int at = 0; at < each_; ++at) {
@@ -245,8 +167,9 @@ void Products::multiply(const std::vector<Guard>& guards, arith::Analyzer& facts
     }
     if (is_whole) has_terms = has_terms & holds;
     if (!is_whole) open.push_back(guard);
-    if (!is_of_terms || is_whole || !info_of(matrix_.unit).reads_shared) continue;
+    if (!is_of_terms || is_whole) continue;
     for (int side = 0; side < 2; ++side) {
+      if (!matrix_.is_shared.at(side)) continue;
       find_operand(context_.kernel, side, 0, 0, context_.analyzer);
       if (is_zero_outside(context_.kernel, side, guard, context_.bindings, context_.analyzer))
         continue;
@@ -266,8 +189,8 @@ void Products::multiply(const std::vector<Guard>& guards, arith::Analyzer& facts
 
   ir::Block body;
   const std::vector<Expr> scales = load_scales(open, body);
-  if (!info_of(matrix_.unit).reads_shared) {
-    for (int side = 0; side < 2; ++side) registers_.at(side) = load_operand(side, open, body);
+  for (int side = 0; side < 2; ++side) {
+    if (!matrix_.is_shared.at(side)) registers_.at(side) = load_operand(side, open, body);
   }
   if (matrix_.promotes) {
     promote(scales, body);
@@ -275,8 +198,7 @@ void Products::multiply(const std::vector<Guard>& guards, arith::Analyzer& facts
     ir::Block instructions;
     for (int step = 0; step < parts(2); ++step) {
       for (int part = 0; part < parts(0) * parts(1); ++part) {
-        instructions.emplace_back(
-            instruction(total_, part * each_, {part / parts(1), part % parts(1), step}, true));
+        issue(total_, part * each_, {part / parts(1), part % parts(1), step}, true, instructions);
       }
     }
     group(total_, std::move(instructions), body);

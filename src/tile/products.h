@@ -25,10 +25,14 @@ class Products {
   int parts(int direction) const;
   Point point_at(const std::array<Expr, 3>& position, const Loop* lanes,
                  const std::vector<Guard>& guards, ir::Block& out);
-  Registers load_operand(int side, const std::vector<Guard>& guards, ir::Block& out);
+  Registers load_operand(int side, std::vector<Guard> guards, ir::Block& out);
+  Registers load_in_runs(int side, const std::vector<Guard>& guards, ir::Block& out);
+  Registers load_in_order(int side, const std::vector<Guard>& guards, ir::Block& out);
+  Expr operand_at(int side, const std::array<Expr, 2>& position, const Loop& lanes,
+                  const std::vector<Guard>& guards, ir::Block& out);
   std::vector<Expr> load_scales(const std::vector<Guard>& guards, ir::Block& out);
-  ir::Issue instruction(const ir::Buffer& total, int first, const std::array<int, 3>& part,
-                        bool adds);
+  void issue(const ir::Buffer& total, int first, const std::array<int, 3>& part, bool adds,
+             ir::Block& out);
   void promote(const std::vector<Expr>& scales, ir::Block& out);
   void group(const ir::Buffer& total, ir::Block instructions, ir::Block& out) const;
   ir::Buffer spill(ir::Block& out);

@@ -246,11 +246,13 @@ void place(Tile& tile, const std::vector<const Tile*>& readers, bool is_needed_o
   }
   std::int64_t copies = 1;
   if (space == ir::Space::Shared) {
-    if (is_operand(tile)) arrange_operand(tile);
+    if (is_operand(tile)) arrange_operand(tile, kernel.has_roles);
     const Loop* loop = tile.depth > 0 ? &tile.host->loops[tile.depth - 1] : nullptr;
     if (loop != nullptr && loop->mark == Mark::Pipeline) {
       tile.ring_slot = loop->slot;
       copies = loop->dimension;
+      const std::int64_t unit = kFetchAlignment * 8 / tile.stage.tensor->type.bits();
+      if (kernel.has_roles) tile.gap = (unit - tile.slot_size() % unit) % unit;
     }
   }
   const DType type = tile.stage.tensor->type;
@@ -258,7 +260,7 @@ void place(Tile& tile, const std::vector<const Tile*>& readers, bool is_needed_o
       ir::BufferNode{tile.stage.name(),
                      space,
                      type.element(),
-                     copies * tile.slot_size() * type.lanes(),
+                     copies * (tile.slot_size() + tile.gap) * type.lanes(),
                      tile.stage.tensor,
                      false,
                      {},

@@ -59,6 +59,7 @@ class Results {
         facts_(facts) {}
 
   void store(Held held, ir::Block& out) {
+    if (tile_.matrix->is_turned) held.fragment = layout::transposed(held.fragment);
     ir::Fragment traded = held.fragment;
     std::vector<layout::Trade> trades;
     const int wanted = tile_.matrix->is_opaque() ? 1 : kStoredBits / type_.bits();
@@ -112,9 +113,10 @@ class Results {
     const Expr vector = ir::make_counter("vector", ir::make_index(held.buffer->size / run));
     const Expr number = vector * run + lanes.var;
     ir::ExprMap<Expr> position = {{tile_.matrix->vars[2], ir::make_index(0)}};
-    for (int axis = 0; axis < 2; ++axis) {
-      position[tile_.matrix->vars.at(axis)] =
-          held.origin.at(axis) + layout::position(held.fragment.threads, axis, held.member) +
+    for (int side = 0; side < 2; ++side) {
+      const int axis = tile_.matrix->is_turned ? 1 - side : side;
+      position[tile_.matrix->vars.at(side)] =
+          held.origin.at(side) + layout::position(held.fragment.threads, axis, held.member) +
           layout::position(digits, axis, number);
     }
     ir::Block body;

@@ -22,6 +22,7 @@ constexpr int kWarp = 32;
 /// What a block of three warpgroups can give to two of them, if the third only fetches.
 constexpr int kProducerRegisters = 40;
 constexpr int kConsumerRegisters = 232;
+constexpr int kManyTotals = 128;
 
 /// The place of an access that moves one aligned 16 bytes whole.
 std::optional<ir::Place> chunk_at(const ir::Address& address, DType type,
@@ -79,7 +80,21 @@ Halves split(const ir::Block& fill, bool copies, arith::Analyzer& analyzer) {
 
 ir::Issue signal(target::Row row, const ir::Place& place) { return {std::move(row), {place}}; }
 
+/// Whether the consumers hold so many totals that they need the registers of a third warpgroup.
+bool trades_registers(const TileKernel& kernel) {
+  const std::optional<Matrix>& matrix = kernel.tiles.front().matrix;
+  if (!matrix || kernel.thread_count() != 2 * kProducers) return false;
+  const int totals = matrix->extents[0] * matrix->extents[1] / matrix->shape.threads;
+  return totals * (matrix->promotes ? 2 : 1) >= kManyTotals;
+}
+
 }  // namespace
+
+int count_producers(const TileKernel& kernel) {
+  const bool only_fetch = std::ranges::all_of(
+      kernel.tiles.front().guests, [](const Tile* guest) { return guest->fetch.has_value(); });
+  return only_fetch && !trades_registers(kernel) ? kWarp : kProducers;
+}
 
 void synchronize(const TileKernel& kernel, ir::Block& out) {
   const std::optional<Matrix>& matrix = kernel.tiles.front().matrix;
@@ -157,7 +172,7 @@ void Roles::run(ir::Block producer, ir::Block consumer, ir::Block& out) const {
   if (computed_.empty()) {
     ir::If alone = {thread_ == consumers_, std::move(producer), {}};
     producer = {std::move(alone)};
-    if (consumers_ == 2 * kProducers) {
+    if (trades_registers(context_.kernel)) {
       producer.insert(producer.begin(),
                       ir::Issue{target::set_registers(kProducerRegisters, false)});
       consumer.insert(consumer.begin(), ir::Issue{target::set_registers(kConsumerRegisters, true)});

@@ -19,6 +19,9 @@ void synchronize(const TileKernel& kernel, ir::Block& out);
 void overlap_steps(Context& context, const Tile& host, const Loop& loop, const Fill& fill,
                    ir::Block body, ir::Block& out);
 
+/// The threads that a kernel with roles needs to fill its ring.
+int count_producers(const TileKernel& kernel);
+
 /// The kernel's one ring, where the last warps only fill it and the others only use it. Each slot
 /// has a signal that says that it is full, and one that says that it is empty.
 class Roles {

@@ -21,8 +21,8 @@ const Loop* loop_on(const Tile& tile, int dimension) {
 
 Threads::Threads(const TileKernel& kernel)
     : kernel_(kernel),
-      thread_(ir::make_counter(
-          "thread", ir::make_index(kernel.thread_count() + (kernel.has_roles ? kProducers : 0)))) {}
+      thread_(
+          ir::make_counter("thread", ir::make_index(kernel.thread_count() + kernel.producers))) {}
 
 std::int64_t Threads::stride(int dimension) const {
   std::int64_t threads = 1;

@@ -80,7 +80,7 @@ Expr Tile::element_at(const std::vector<Expr>& slots) const {
     element = element * pitch() +
               (panel == 0 ? last : last % panel + floordiv(last, panel) * (lines() * panel));
   }
-  return ring_slot.defined() ? element + ring_slot * slot_size() : element;
+  return ring_slot.defined() ? element + ring_slot * (slot_size() + gap) : element;
 }
 
 Expr Tile::slot_of(const std::vector<Expr>& index) const {

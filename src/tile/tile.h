@@ -63,9 +63,20 @@ struct Matrix {
   /// Of the loops over the rows, the columns and the depth.
   std::array<Expr, 3> vars;
   std::array<int, 3> extents;
+  /// Whether the instruction reads each operand from shared memory, rather than from registers.
+  std::array<bool, 2> is_shared;
+  /// Whether threads take the terms that the instruction's fragments name, rather than runs of
+  /// neighbours. They then take neighbouring rows instead.
+  bool keeps_order;
+  /// Whether the result's memory runs along the rows.
+  bool is_turned;
 
   bool is_opaque() const { return shape.total.fragment.elements.empty(); }
 };
+
+/// The elements of a box along one axis, and the bytes to which its place must be aligned.
+inline constexpr std::int64_t kLongestBox = 256;
+inline constexpr int kFetchAlignment = 128;
 
 /// A box of a global tensor.
 struct Fetch {
@@ -91,6 +102,8 @@ struct Tile {
   /// If not 0, the buffer holds this many slots of every row, then the next as many, and so on.
   std::int64_t panel = 0;
   int swizzle_bytes = 0;
+  /// Unused slots after each copy of the region.
+  std::int64_t gap = 0;
   /// If defined, the buffer holds the region several times, and this says which is meant.
   Expr ring_slot;
   /// Whether slots past the tensor get zeros.
@@ -141,8 +154,10 @@ struct TileKernel {
   std::list<Tile> tiles;
   std::array<std::int64_t, 3> threads = {1, 1, 1};
   std::vector<ThreadAxis> thread_axes;
-  /// Whether `kProducers` more threads, after the others, do nothing but fill the root's ring.
+  /// Whether more threads, after the others, do nothing but fill the root's ring.
   bool has_roles = false;
+  /// How many they are: one warp, if it only fetches and the others need none of its registers.
+  int producers = 0;
   bool has_async_copies = false;
   std::vector<std::string> notes;
 
