@@ -39,6 +39,7 @@ constexpr auto kTypes = std::to_array<TypeRow>({
     {"int16", Code::Int, 16},
     {"int32", Code::Int, 32},
     {"int64", Code::Int, 64},
+    {"uint1", Code::UInt, 1},
     {"uint2", Code::UInt, 2},
     {"uint4", Code::UInt, 4},
     {"uint8", Code::UInt, 8},

@@ -109,6 +109,7 @@ Range ideal_range(const ir::Node& node, std::span<const Range> operands) {
     case Op::Where: return a.min == 1 ? b : a.max == 0 ? operands[2] : join(b, operands[2]);
     case Op::Popcount: return {0, node.type.bits()};
     case Op::Cast: case Op::CastSaturate: case Op::Reinterpret: return convert(node, a);
+    case Op::Lookup: return join(a, point(0));
     case Op::Vector: case Op::Broadcast: case Op::Lane: break;
     default: return {};
   }

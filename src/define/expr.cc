@@ -7,9 +7,11 @@
 #include <array>
 
 #include "define/operand.h"
+#include "ir/evaluate.h"
 #include "ir/node.h"
 #include "ir/op.h"
 #include "ir/print.h"
+#include "ir/rewrite.h"
 #include "lanewise/error.h"
 
 namespace lanewise {
@@ -31,6 +33,12 @@ Expr to_whole(Op op, const Operand& x) {
 
 /// Lane `lane` of `vector`, or zero bits if there is none.
 Expr select_lane(const Expr& vector, const Expr& lane) {
+  const Expr table = ir::rewrite(vector, ir::fold);
+  const auto is_constant = [](const Expr& entry) { return entry->op == Op::Const; };
+  if (table->op == Op::Vector && std::ranges::all_of(table->operands, is_constant) &&
+      !table->type.is_bool() && std::max(table->type.bits(), lane->type.bits()) <= 32) {
+    return ir::make(Op::Lookup, {table, lane});
+  }
   const Expr position = lane->type.bits() < 32 ? lane.astype(ir::int32()) : lane;
   Expr result = ir::make_bits(vector->type.element(), 0);
   for (int candidate = vector->type.lanes() - 1; candidate >= 0; --candidate) {

@@ -176,6 +176,21 @@ Parts multiply(const Parts& a, const Parts& b) {
   return product;
 }
 
+Parts multiply_wide(const Parts& a, const Parts& b) {
+  // Halves of 12 bits each. Of the product's 48 bits, the lowest 17 become the sticky one.
+  const auto high = [](const Parts& x) { return x.significand >> 19; };
+  const auto low = [](const Parts& x) { return (x.significand >> 7) & ones(12); };
+  const Expr bottom = low(a) * low(b);
+  const Expr middle = high(a) * low(b) + low(a) * high(b) + (bottom >> 12);
+  const Expr lost = (middle & ones(5)) | (bottom & ones(12));
+  const Expr magnitude = (((high(a) * high(b)) << 7) + (middle >> 5)) | one_if(lost != 0, lost);
+  Parts product = normalize(a.negative ^ b.negative, magnitude, a.exponent + b.exponent - 29, 31);
+  const Parts specials = multiply(a, b);
+  product.infinite = specials.infinite;
+  product.nan = specials.nan;
+  return product;
+}
+
 Parts divide(const Parts& a, const Parts& b) {
   const int bits = a.significand->type.bits();
   const int digits = bits == 64 ? kDoubleDigits : kFloatDigits;

@@ -38,6 +38,8 @@ Expr round_to_code(const FloatFormat& format, const Parts& parts, bool saturate)
 Parts add(const Parts& a, const Parts& b);
 /// For operands of at most 16 significant bits.
 Parts multiply(const Parts& a, const Parts& b);
+/// For operands of at most 24 significant bits.
+Parts multiply_wide(const Parts& a, const Parts& b);
 /// For operands with no more digits than the float type as wide as their significands.
 Parts divide(const Parts& a, const Parts& b);
 

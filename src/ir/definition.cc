@@ -77,6 +77,11 @@ std::vector<Tensor> in_dependency_order(const std::vector<Tensor>& outputs) {
   return order;
 }
 
+const Decoding* decoding_of(const Tensor& tensor) {
+  const auto* compute = std::get_if<Compute>(&tensor->definition);
+  return compute != nullptr ? compute->decoding.get() : nullptr;
+}
+
 Tensor storage_of(const Tensor& tensor) {
   const Tensor* owner = &tensor;
   while (const auto* update = std::get_if<Update>(&(*owner)->definition)) owner = &update->base;

@@ -11,12 +11,21 @@
 
 namespace lanewise::ir {
 
-struct Placeholder {};
+struct Placeholder {
+  /// Whether it is a plane of repacked weights. Only a repacking writes one, so its order in memory
+  /// is the kernel's to choose.
+  bool is_plane = false;
+};
+
+/// See blocks/decoding.h.
+struct Decoding;
 
 /// `body` at each value of `axes`. A reshape is one of these.
 struct Compute {
   std::vector<Expr> axes;
   Expr body;
+  /// Set for a placeholder of a block format, which decodes its storage wherever it is read.
+  std::shared_ptr<const Decoding> decoding = {};
 };
 
 /// `base` with `value` written at `index`, for each value of `axes`. It takes over the storage of
@@ -72,6 +81,9 @@ std::vector<Tensor> inputs_of(const Tensor& tensor);
 
 /// `outputs` and all that they depend on, each after its inputs.
 std::vector<Tensor> in_dependency_order(const std::vector<Tensor>& outputs);
+
+/// Null unless `tensor` is a placeholder of a block format.
+const Decoding* decoding_of(const Tensor& tensor);
 
 /// The tensor whose memory this one lives in: itself, unless it is an update.
 Tensor storage_of(const Tensor& tensor);

@@ -118,9 +118,9 @@ Bits float_op(Op op, const Encoding& type, Bits a, Bits b, Bits c) {
   const double y = type.decode(b);
   // clang-format off
   switch (op) {
-    case Op::Add: return type.encode(x + y);
+    case Op::Add: case Op::AddRn: return type.encode(x + y);
     case Op::Sub: return type.encode(x - y);
-    case Op::Mul: return type.encode(x * y);
+    case Op::Mul: case Op::MulRn: return type.encode(x * y);
     case Op::DivRn: return type.encode(x / y);
     case Op::Fma: return type.encode(fused(type, x, y, type.decode(c)));
     case Op::Neg: return type.encode(-x);
@@ -227,6 +227,12 @@ Lanes apply_op(const Node& node, const std::vector<Lanes>& operands) {
       return reinterpret(operands[0], node.operands[0]->type, node.type);
     case Op::Dot4:
       return {dot4(node, operands)};
+    case Op::Lookup:
+      std::ranges::transform(operands[1], result.begin(), [&](Bits code) {
+        const auto at = static_cast<Bits>(Encoding(node.operands[1]->type).extend(code));
+        return at < operands[0].size() ? operands[0][at] : 0;
+      });
+      return result;
     case Op::Call: {
       ExprMap<Lanes> arguments;
       for (std::size_t i = 0; i < operands.size(); ++i) {

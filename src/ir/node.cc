@@ -97,6 +97,7 @@ DType dot4_type(std::span<const Expr> operands) {
 DType result_type(Op op, std::span<const Expr> operands) {
   if (op == Op::Vector) return vector_type(operands);
   if (op == Op::Dot4) return dot4_type(operands);
+  if (op == Op::Lookup) return operands[0]->type.with_lanes(operands[1]->type.lanes());
   const Typing typing = info_of(op).typing;
   if (typing == Typing::Convert || typing == Typing::Special) {
     throw InternalError(fmt::format("`{}` has a constructor of its own.", name_of(op)));

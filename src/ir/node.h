@@ -33,6 +33,7 @@ enum class Op : std::uint8_t {
   Eq, Ne, Lt, Le,
   Where, Min, Max, Abs, Floor, Ceil, Round,
   Sqrt, Rsqrt, Exp, Log, Tanh, Erf, Sin, Cos, Fma, DivRn, Popcount, IsNan,
+  AddRn, MulRn,  // of float32, and like DivRn: IEEE's result, whatever the driver's arithmetic
   // clang-format on
 
   Cast,
@@ -42,6 +43,7 @@ enum class Op : std::uint8_t {
   Broadcast,    ///< One scalar operand.
   Lane,         ///< Lane `immediate` of the operand.
   Dot4,         ///< (a, b, acc): two 8-bit integer vectors of 4 lanes and an int32 or uint32.
+  Lookup,       ///< (table, codes): each integer code's lane of a constant vector, or else zero.
   Call,         ///< `function` on the operands. Made by legalization.
 };
 

@@ -48,6 +48,8 @@ constexpr auto kOps = std::to_array<OpInfo>({
     {Op::DivRn, "div_rn", 2, Typing::Same, Domain::Floats},
     {Op::Popcount, "popcount", 1, Typing::Same, Domain::Integers},
     {Op::IsNan, "isnan", 1, Typing::Test, Domain::Floats},
+    {Op::AddRn, "add_rn", 2, Typing::Same, Domain::Floats},
+    {Op::MulRn, "mul_rn", 2, Typing::Same, Domain::Floats},
     {Op::Cast, "cast", 1, Typing::Convert},
     {Op::CastSaturate, "saturate", 1, Typing::Convert},
     {Op::Reinterpret, "reinterpret", 1},
@@ -55,6 +57,7 @@ constexpr auto kOps = std::to_array<OpInfo>({
     {Op::Broadcast, "broadcast", 1},
     {Op::Lane, "lane", 1},
     {Op::Dot4, "dot4", 3},
+    {Op::Lookup, "lookup", 2},
     {Op::Call, "call", kAnyArity},
 });
 

@@ -42,6 +42,7 @@ ScalarType float_type(const FloatFormat& format) {
 const std::vector<ScalarType>& built_in_types() {
   static const auto* const types = new std::vector<ScalarType>{
       {"bool", Kind::Bool, 8},
+      {"uint1", Kind::Unsigned, 1},
       {"int2", Kind::Signed, 2},
       {"uint2", Kind::Unsigned, 2},
       {"int4", Kind::Signed, 4},
@@ -156,11 +157,11 @@ DType boolean() {
 
 DType integer(int bits, bool is_signed) {
   const auto width = static_cast<unsigned>(bits);
-  if (bits < 2 || bits > 64 || !std::has_single_bit(width)) {
+  if (bits < (is_signed ? 2 : 1) || bits > 64 || !std::has_single_bit(width)) {
     throw InternalError(fmt::format("There is no integer type of {} bits.", bits));
   }
-  // The table holds the integers after bool, in pairs of doubling width.
-  return {&built_in_types()[2 * std::countr_zero(width) - (is_signed ? 1 : 0)], 1};
+  // The table holds the integers after bool: uint1, then pairs of doubling width.
+  return {&built_in_types()[2 * std::countr_zero(width) + (is_signed ? 0 : 1)], 1};
 }
 
 DType int32() { return integer(32, true); }

@@ -14,7 +14,7 @@ DType int64();
 DType uint64();
 DType float32();
 DType float64();
-/// `bits` is 2, 4, 8, 16, 32 or 64.
+/// `bits` is a power of two up to 64, and 2 or more if it is signed.
 DType integer(int bits, bool is_signed);
 
 /// The type of loop counters and offsets: a signed integer that never overflows, so that algebra

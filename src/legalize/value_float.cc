@@ -113,7 +113,7 @@ Expr exact_arithmetic(Machine& machine, Op op, DType type, std::vector<Expr> cod
     format::Parts b = split(1);
     if (op == Op::Sub) b.negative = ~b.negative;
     if (op == Op::Add || op == Op::Sub) a = format::add(a, b);
-    if (op == Op::Mul) a = format::multiply(a, b);
+    if (op == Op::Mul) a = is_field(type) ? format::multiply(a, b) : format::multiply_wide(a, b);
     if (op == Op::Fma) a = format::add(format::multiply(a, b), split(2));
     if (op == Op::DivRn) a = format::divide(a, b);
     return format::round_to_code(type.format(), a, false);
@@ -147,6 +147,12 @@ Expr scalar_op(Machine& machine, Op op, Arguments operands) {
                               [&](Arguments bits) { return whole_number(op, bits[0]); }));
     case Op::DivRn:
       if (ieee) return x / operands[1];
+      return as_float(
+          exact_arithmetic(machine, op, x->type, {as_unsigned(x), as_unsigned(operands[1])}));
+    case Op::AddRn:
+    case Op::MulRn:
+      op = op == Op::AddRn ? Op::Add : Op::Mul;
+      if (ieee) break;
       return as_float(
           exact_arithmetic(machine, op, x->type, {as_unsigned(x), as_unsigned(operands[1])}));
     case Op::Exp:

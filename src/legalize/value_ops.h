@@ -23,6 +23,11 @@ inline bool is_test(ir::Op op) {
 Value integer_op(Machine& machine, ir::Op op, Operands operands);
 Value dot_product(Machine& machine, const Value& a, const Value& b, const Value& accumulator);
 
+// value_lookup.cc
+
+/// The lane of the constant `table` for each of the `codes`, or zero if it has none.
+Value look_up(Machine& machine, const Value& table, const Value& codes);
+
 // value_float.cc
 
 /// A lanewise operation on floats of any format.

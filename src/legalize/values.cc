@@ -27,7 +27,7 @@ using runtime::Feature;
 
 bool uses_ranges(Op op) {
   return op == Op::FloorDiv || op == Op::FloorMod || op == Op::Shl || op == Op::Shr ||
-         op == Op::Cast || op == Op::CastSaturate;
+         op == Op::Cast || op == Op::CastSaturate || op == Op::Lookup;
 }
 
 Value select(const Value& condition, Operands arms) {
@@ -227,6 +227,7 @@ class ValueLegalizer {
       added.range = uses_ranges(op) ? range(operand) : range_of(added.type);
     }
     if (op == Op::Where) return select(operands[0], Operands(operands).subspan(1));
+    if (op == Op::Lookup) return look_up(machine_, operands[0], operands[1]);
     if (op == Op::Dot4) return dot_product(machine_, operands[0], operands[1], operands[2]);
     if (op == Op::Cast || op == Op::CastSaturate) {
       return cast(machine_, operands[0], type, op == Op::CastSaturate);

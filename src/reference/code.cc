@@ -192,6 +192,20 @@ Registers Assembler::translate(const ir::Node& node, const std::vector<Registers
       return reinterpret(operands[0], node.operands[0]->type, node.type, rules);
     case Op::Dot4:
       return {dot4(node, operands, rules)};
+    case Op::Lookup:
+      for (const Register code : operands[1]) {
+        const Register position =
+            compute({Op::Cast, ir::int64(), node.operands[1]->type}, {code}, rules);
+        Register entry = constant(0);
+        for (std::size_t at = 0; at < operands[0].size(); ++at) {
+          const Register is_it =
+              compute({Op::Eq, ir::boolean(), ir::int64()}, {position, constant(at)}, rules);
+          entry =
+              compute({Op::Where, node.type, node.type}, {is_it, operands[0][at], entry}, rules);
+        }
+        lanes.push_back(entry);
+      }
+      return lanes;
     case Op::Call: {
       const ir::Function& function = *node.function;
       ir::ExprMap<Registers> known;

@@ -16,6 +16,7 @@ namespace {
 
 constexpr auto kBuiltInWidths = std::to_array<std::pair<std::string_view, int>>({
     {"bool", 8},
+    {"uint1", 1},
     {"int2", 2},
     {"uint2", 2},
     {"int4", 4},

@@ -162,6 +162,9 @@ Expr Point::compute_all(const Expr& node) {
     const Expr loaded = read(node);
     return loaded->type == type ? loaded : join(std::vector<Expr>(steps, loaded));
   }
+  if (node->op == Op::Lookup) {
+    return ir::make(Op::Lookup, {node->operands[0], value(node->operands[1])});
+  }
   std::vector<Expr> operands;
   for (const Expr& operand : node->operands) operands.push_back(value(operand));
   if (node->op == Op::Checked) {
