@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from lanewise._selftest import operations
 from lanewise._selftest.operations import Operation
@@ -13,6 +14,11 @@ SPACES = ["global", "shared", "local"]
 PLACEMENTS = ["aligned", "odd", "tail"]
 # A launch may bind 8 buffers: the input, and an output for each type of result.
 RESULT_TYPES = 7
+# The lanes of all the functions in one kernel. Past this, compile time grows faster than the code.
+FUNCTION_LANES = 192
+WIDE_LANES = [8, 16, 32, 64]
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,10 @@ class Batch:
         return FLOAT64 in (self.dtype, *(operation.result for operation in self.operations))
 
 
+def chunks(items: list[Item], size: int) -> list[list[Item]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
 def cast_sets(dtype: Type, lanes: int, has_float64: bool) -> Iterator[list[Operation]]:
     """Scalars go to every type; the other lane counts share the types out among themselves."""
     others = [each for each in TYPES.values() if each is not dtype]
@@ -43,8 +53,7 @@ def cast_sets(dtype: Type, lanes: int, has_float64: bool) -> Iterator[list[Opera
     if FLOAT64 in others and not has_float64:
         others.remove(FLOAT64)
         yield operations.casts(dtype, FLOAT64)
-    for start in range(0, len(others), RESULT_TYPES):
-        chosen = others[start : start + RESULT_TYPES]
+    for chosen in chunks(others, RESULT_TYPES):
         yield [cast for to in chosen for cast in operations.casts(dtype, to)]
 
 
@@ -54,12 +63,15 @@ def batches_of(dtype: Type, lanes: int, has_float64: bool) -> Iterator[Batch]:
     turn = list(TYPES).index(dtype.name) + LANES.index(lanes)
     exact = operations.moves(dtype, lanes) + operations.reinterpretations(dtype, lanes)
     exact += operations.arithmetic(dtype)
-    sets = [exact, *cast_sets(dtype, lanes, has_float64), operations.functions(dtype)]
-    for position, chosen in enumerate(filter(None, sets)):
+    functions = chunks(operations.functions(dtype), FUNCTION_LANES // lanes)
+    for position, chosen in enumerate([exact, *cast_sets(dtype, lanes, has_float64), *functions]):
         yield Batch(dtype, lanes, *pairs[(turn + 4 * position) % len(pairs)], tuple(chosen))
-    # The default schedule decides where a reduction keeps its partial results.
+    # Each step of a block's reduction repeats the code of every lane, so the wide vectors of a type
+    # take turns to have rows long enough for one.
+    is_long = lanes not in WIDE_LANES or turn % len(WIDE_LANES) == 0
+    space = "shared" if is_long else "local"
     placement = PLACEMENTS[turn % len(PLACEMENTS)]
-    yield Batch(dtype, lanes, "global", placement, tuple(operations.reductions(dtype)))
+    yield Batch(dtype, lanes, space, placement, tuple(operations.reductions(dtype)))
 
 
 def is_quick(dtype: Type, lanes: int) -> bool:

@@ -21,8 +21,11 @@ SHARED_BITS = 12 * 1024 * 8
 GUARD_ELEMENTS = 64
 GUARD_BITS = 0xA5A5_A5A5_A5A5_A5A5
 REDUCED_ROWS = 8
-# For each placement: the length of a row, and the first term.
-REDUCED_TERMS = {"aligned": (256, 0), "odd": (64, 1), "tail": (37, 0)}
+# The length of a row, by where its partial results lie and by its placement.
+REDUCED_TERMS = {
+    "shared": {"aligned": 256, "odd": 64, "tail": 37},
+    "local": {"aligned": 4, "odd": 4, "tail": 3},
+}
 
 
 @dataclass
@@ -72,7 +75,7 @@ class Elementwise:
 
     All operands lie in one input, and the cells of one result type in one output. Where the
     placement is "odd", all start at element 1. Where it is "tail", all end within their last
-    vector, at a length that is only known at run time.
+    vector, and the input's length is only known at run time.
     """
 
     def __init__(self, batch: Batch, operands: list[Values]) -> None:
@@ -150,7 +153,7 @@ class Elementwise:
         codes = np.concatenate(rows)[: -self.cut(self.batch.lanes) or None]
         is_tail = self.batch.placement == "tail"
         X = lw.placeholder((lw.var("n") if is_tail else len(codes),), dtype.name, name="X")
-        shapes = [(lw.var(f"n_{to}") if is_tail else size,) for to, size in self.sizes.items()]
+        shapes = [(size,) for size in self.sizes.values()]
         outputs = lw.extern(shapes, [to.name for to in self.sizes], [X], self.body, name="Y")
         guards = {to: GUARD_BITS % 2**to.bits for to in self.sizes}
         arrays = {
@@ -172,11 +175,12 @@ class Elementwise:
 
 
 def run_reductions(batch: Batch, build: Build) -> list[Outcome]:
-    length, start = REDUCED_TERMS[batch.placement]
-    shape = REDUCED_ROWS, lw.var("n") if batch.placement == "tail" else length
-    k = lw.reduce_axis((start, shape[1]))
+    length, start = REDUCED_TERMS[batch.space][batch.placement], int(batch.placement == "odd")
+    k = lw.reduce_axis((start, length))
     name = vector_name(batch.dtype, batch.lanes)
-    inputs = [lw.placeholder(shape, name, name=role) for role in ("Any", "Summable")]
+    inputs = [
+        lw.placeholder((REDUCED_ROWS, length), name, name=role) for role in ("Any", "Summable")
+    ]
     terms = [
         samples.terms(batch.dtype, (REDUCED_ROWS, length, batch.lanes), summable)
         for summable in (False, True)
@@ -184,7 +188,9 @@ def run_reductions(batch: Batch, build: Build) -> list[Outcome]:
 
     def define(operation: Operation) -> lw.Tensor:
         X = inputs[operation.name == "sum"]
-        return lw.compute(shape[:1], lambda i: evaluate(operation, a=X[i, k], k=k), operation.name)
+        return lw.compute(
+            (REDUCED_ROWS,), lambda i: evaluate(operation, a=X[i, k], k=k), operation.name
+        )
 
     outputs = [define(operation) for operation in batch.operations]
     arrays = [to_array(batch.dtype, x if batch.lanes > 1 else x[..., 0]) for x in terms]
