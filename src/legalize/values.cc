@@ -63,6 +63,22 @@ Value reinterpret(const Value& value, DType to) {
   return result;
 }
 
+/// A float that is made of a field of some word and a constant exponent takes one instruction.
+Value with_fields_set(Machine& machine, Value value) {
+  const auto has_constant = [](const Expr& x, Op op) {
+    return x->op == op && x->operands[1]->op == Op::Const;
+  };
+  for (Lane& lane : value.lanes) {
+    const Expr word = lane.word;
+    if (word->type == ir::uint32() && has_constant(word, Op::Or) &&
+        has_constant(word->operands[0], Op::And) && machine.has_instruction("and_or")) {
+      const std::vector<Expr>& masked = word->operands[0]->operands;
+      lane.word = machine.issue("and_or", {masked[0], masked[1], word->operands[1]});
+    }
+  }
+  return value;
+}
+
 class ValueLegalizer {
  public:
   ValueLegalizer(ir::Kernel& kernel, const runtime::Capabilities& target)
@@ -213,7 +229,8 @@ class ValueLegalizer {
         return joined;
       }
       case Op::Reinterpret:
-        return reinterpret(value(parts[0]), expr->type);
+        if (type != ir::float32()) return reinterpret(value(parts[0]), expr->type);
+        return reinterpret(with_fields_set(machine_, value(parts[0])), expr->type);
       default:
         return operate(expr, type);
     }

@@ -56,9 +56,9 @@ void schedule_reduction(Stage& stage, const runtime::Capabilities& target) {
 /// False if the stage is no contraction, or cannot be tiled.
 bool schedule_contraction(State& state, Stage& stage, const runtime::Capabilities& target) {
   const std::optional<Contraction> axes = find_contraction(stage);
-  if (!axes) return false;
+  if (!axes) return schedule_decoded(state, stage, target);
   if (Stage* sums = unmix_signs(state, stage, *axes, target)) schedule_reduction(*sums, target);
-  return schedule_matrix(state, stage, *axes, target) ||
+  return schedule_matrix(state, stage, *axes, target) || schedule_decoded(state, stage, target) ||
          schedule_tiles(state, stage, *axes, target);
 }
 

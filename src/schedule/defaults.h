@@ -28,7 +28,10 @@ void schedule_row_group(State& state, Stage& host, const RowGroup& group,
 bool schedule_tiles(State& state, Stage& stage, const Contraction& axes,
                     const runtime::Capabilities& target);
 
-/// The same on a matrix unit. False if the target has none for this product.
+/// Threads share the rows of a matrix of narrow codes. False for any other work.
+bool schedule_decoded(State& state, Stage& stage, const runtime::Capabilities& target);
+
+/// Tiles on a matrix unit. False if the target has none for this product.
 bool schedule_matrix(State& state, Stage& stage, const Contraction& axes,
                      const runtime::Capabilities& target);
 

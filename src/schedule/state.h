@@ -113,6 +113,8 @@ struct Stage {
   std::optional<Site> site;
   /// Set for a cache.
   std::optional<ir::Space> space;
+  /// Unused elements after each row of a shared cache.
+  std::int64_t padding = 0;
   /// The step that made or placed it, for messages.
   std::string step;
   /// Tells its loops from those of the same tensor in another schedule, or before a cache_write.

@@ -178,6 +178,10 @@ const std::vector<Row>& table() {
     add_conversions(all);
     add_paired_arithmetic(all);
     add_extremes(all);
+    // With two constants, ptxas would make two instructions of it.
+    all.push_back({"and_or", std::vector(3, ir::uint32()),
+                   [](Arguments x) { return (x[0] & x[1]) | x[2]; }, std::nullopt,
+                   ptx("lop3.b32 %0, %1, %2, %3, 0xea;", "rrrr")});
     return all;
   }();
   return rows;

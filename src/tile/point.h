@@ -39,6 +39,8 @@ class Point {
   /// Makes `simulate` raise on a stray read in `expr`. It comes before the value is asked for.
   void check(const Expr& expr);
   Expr value(const Expr& expr);
+  /// The value at one step; at `Lanes::kAny` unless it varies with what a step loads.
+  Expr at(const Expr& node, int step);
 
   /// Accesses to the tile's own memory. `slot` is in terms of loops.
   Expr load(const ir::Buffer& buffer, DType type, const Expr& slot);
@@ -54,8 +56,6 @@ class Point {
   };
 
   Traits traits(const Expr& node);
-  /// The value at one step; at `Lanes::kAny` unless it is opaque.
-  Expr at(const Expr& node, int step);
   Expr compute_at(const Expr& node, int step);
   Expr compute_all(const Expr& node);
   Expr reduce(const Expr& node, int step);

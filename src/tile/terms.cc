@@ -6,6 +6,7 @@
 
 #include "lanewise/error.h"
 #include "schedule/reductions.h"
+#include "tile/groups.h"
 
 namespace lanewise::tile {
 namespace {
@@ -38,7 +39,9 @@ Expr add_dots(const schedule::Reducer& reducer, Expr sum, const Mask& mask, Poin
 
 /// Each step is another term of one total. The mask goes on the terms: on the totals, it would
 /// nest the condition of each step inside the next, for the simplifier to revisit.
-Expr add_in_turn(const schedule::Reducer& reducer, Expr sum, const Mask& mask, Point& point) {
+Expr add_in_turn(const Tile& tile, Expr sum, const Mask& mask, Point& point) {
+  if (Expr all = mask.varies() ? Expr() : add_groups(tile, sum, point); all.defined()) return all;
+  const schedule::Reducer& reducer = *tile.stage.reducer;
   for (int step = 0; step < point.lanes().count(); ++step) {
     sum = accumulate(reducer.op, sum, reducer.term, [&](const Expr& expr) {
       const int width = expr->type.lanes();
@@ -91,7 +94,7 @@ void add_terms(const Tile& tile, const Loop* lanes, const Accumulator& total, Po
   const bool in_turn = lanes != nullptr && lanes->reduces;
   const Expr sum = !in_turn                    ? add_side_by_side(reducer, old, mask, point)
                    : lanes->mark == Mark::Dot4 ? add_dots(reducer, old, mask, point)
-                                               : add_in_turn(reducer, old, mask, point);
+                                               : add_in_turn(tile, old, mask, point);
   point.store(total.buffer, total.slot, where(mask.predicate, sum, old));
 }
 

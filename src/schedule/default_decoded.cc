@@ -1,0 +1,305 @@
+// The default for a matrix of narrow codes times a few vectors, on plain threads. A thread takes
+// 16 bytes of codes from each of a few rows, and uses each element of the vectors for them all.
+//
+// Those elements are wider than the codes, so neighbouring threads would read them from different
+// cache lines. They come through shared memory instead, in padded rows of one thread's share. So
+// does a table of the weights, if they are no whole numbers but have few values.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "ir/evaluate.h"
+#include "ir/number.h"
+#include "ir/rewrite.h"
+#include "schedule/decoded.h"
+#include "schedule/defaults.h"
+#include "schedule/loops.h"
+#include "schedule/stages.h"
+
+namespace lanewise::schedule {
+namespace {
+
+using ir::Op;
+
+constexpr int kTableBits = 4;
+constexpr int kTableSize = 1 << kTableBits;
+constexpr std::int64_t kAccessBytes = 16;
+constexpr std::int64_t kSubgroup = 32;
+constexpr std::int64_t kFewestRows = 16;
+/// From here on, tiles of floats decode each weight fewer times.
+constexpr std::int64_t kManyVectors = 64;
+/// With this many threads for each processor, enough loads are in flight.
+constexpr std::int64_t kBusyThreads = 768;
+/// Leaves several blocks room on one processor.
+constexpr std::int64_t kMostSharedBytes = 40 << 10;
+/// For the table, and for threads to exchange totals.
+constexpr std::int64_t kOtherSharedBytes = 2560;
+
+/// A function of one small code.
+struct Table {
+  /// The code, as a number from 0, and the weight for the number `axis`.
+  Expr index;
+  Expr axis;
+  Expr entry;
+};
+
+std::optional<Table> find_table(const Expr& weight) {
+  const Expr axis = ir::make_var(
+      ir::int32(), {"code", ir::Role::Axis, Expr(), ir::make_int(ir::int32(), kTableSize)});
+  arith::Analyzer analyzer;
+  std::optional<Table> found;
+  ir::visit(weight, [&](const Expr& code) {
+    const DType type = code->type;
+    if (found || code->op == Op::Const || type.is_vector() || type.is_bool()) return;
+    const bool is_number = type.is_integer() && analyzer.range(code).within(0, kTableSize - 1);
+    if (!is_number && type.bits() > kTableBits) return;
+    const DType number = is_number ? type : ir::integer(type.bits(), false);
+    const Expr wrapped = axis.astype(number);
+    const Expr entry =
+        ir::substitute(weight, {{code, is_number ? wrapped : wrapped.reinterpret(type)}});
+    const auto is_open = [&](const Expr& node) {
+      return node->op == Op::Read || (node->op == Op::Var && !ir::same(node, axis));
+    };
+    if (ir::contains(entry, is_open)) return;
+    found = {(is_number ? code : code.reinterpret(number)).astype(ir::int32()), axis, entry};
+  });
+  return found;
+}
+
+/// The least power of two that makes an int8 of every entry; 0 if there is none.
+int whole_factor(const Table& table) {
+  for (int factor = 1; factor <= kTableSize; factor *= 2) {
+    bool fits = true;
+    for (int code = 0; fits && code < kTableSize; ++code) {
+      const Expr at = ir::substitute(table.entry, {{table.axis, ir::make_int(ir::int32(), code)}});
+      const Expr entry = ir::rewrite(at * factor, ir::fold);
+      if (entry->op != Op::Const) return 0;
+      const double value = ir::decode_float(entry->type.format(), entry->immediate);
+      fits = value == std::floor(value) && value >= -128 && value <= 127;
+    }
+    if (fits) return factor;
+  }
+  return 0;
+}
+
+struct Plan {
+  Decoded parts;
+  std::optional<Table> table = {};
+  /// Unless 0, the table holds whole numbers, this many times too large.
+  int table_factor = 0;
+  /// The elements of the vectors, as they are kept in shared memory.
+  Expr element = {};
+  bool dots = false;
+  /// The long axes that the weight has, and those that it lacks.
+  std::vector<Expr> rows = {};
+  std::vector<Expr> vectors = {};
+
+  // What one thread takes at once.
+  std::int64_t lanes = 0;
+  std::int64_t own_rows = 1;
+  std::int64_t own_vectors = 1;
+  std::int64_t repeats = 1;
+  /// The threads along a row, and how many such sets a block has.
+  std::int64_t threads = 1;
+  std::int64_t sets = 1;
+  /// The rounds for which shared memory holds the vectors; 0 if they stay out of it.
+  std::int64_t rounds = 0;
+
+  std::int64_t share_bytes() const { return lanes * element->type.bits() / 8; }
+  std::int64_t padding_bytes() const { return share_bytes() > kAccessBytes ? kAccessBytes : 0; }
+};
+
+/// The read that has most of the codes' bits; undefined unless it runs along the sum.
+Expr find_codes(const Decoded& parts) {
+  Expr widest;
+  for (const Expr& read : reads_in(parts.weight)) {
+    if (read->type.bits() > 8 || !steps_through(read, parts.depth)) continue;
+    if (!widest.defined() || read->type.bits() > widest->type.bits()) widest = read;
+  }
+  return widest;
+}
+
+std::optional<Plan> make_plan(const Stage& stage) {
+  const std::optional<Decoded> parts = find_decoded(stage);
+  if (!parts || !stage.reducer->within.empty() || !find_codes(*parts).defined()) {
+    return std::nullopt;
+  }
+  Plan plan = {*parts};
+  for (const Expr& axis : long_axes(stage)) {
+    const bool is_row = ir::uses(parts->factor, axis);
+    if (is_row && ir::uses(parts->other, axis)) return std::nullopt;
+    (is_row ? plan.rows : plan.vectors).push_back(axis);
+  }
+  const Expr bytes = as_byte(parts->other);
+  plan.dots = bytes.defined() && (parts->codes || as_byte(parts->weight).defined());
+  if (!parts->codes) plan.table = find_table(parts->weight);
+  if (plan.table && bytes.defined()) plan.table_factor = whole_factor(*plan.table);
+  if (plan.table) plan.dots = plan.table_factor != 0;
+
+  const Expr& other = parts->other;
+  const bool widens = other->op == Op::Cast && other->operands[0]->type.bits() == 16;
+  plan.element = plan.dots ? bytes : widens ? other->operands[0] : other;
+  plan.lanes = arith::Analyzer().alignment(extent_of(parts->depth), ir::kMaxLanes);
+  const bool is_thin = plan.dots || estimate(plan.vectors) < kManyVectors;
+  if (!is_thin || plan.lanes < kSmallestGroup || estimate(plan.rows) < kFewestRows ||
+      plan.vectors.size() + 2 > ir::kMaxRank) {
+    return std::nullopt;
+  }
+  return plan;
+}
+
+std::int64_t parts_of(std::int64_t whole, std::int64_t part) { return (whole + part - 1) / part; }
+
+void size_work(Plan& plan, const Stage& stage, const runtime::Capabilities& target) {
+  const std::int64_t vectors = plan.vectors.empty() ? 1 : estimate({plan.vectors.back()});
+  // Lavapipe's subgroups are the vector lanes of a small processor, with few registers.
+  const bool is_small = target.limits.subgroup_size > 0 && target.limits.subgroup_size < 16;
+  const std::int64_t most = is_small ? 4 : plan.dots ? 16 : 8;
+  plan.own_vectors = choose(stage, "vectors", parts_of(vectors, parts_of(vectors, most)),
+                            doublings(1, std::min<std::int64_t>(vectors, 16)));
+
+  // Decoded floats wait in registers while each vector meets them.
+  const std::int64_t fill = std::min<std::int64_t>(access_lanes(find_codes(plan.parts)->type), 32);
+  const std::int64_t lanes = plan.dots ? 32 : vectors > 2 ? 16 : fill;
+  plan.lanes =
+      choose(stage, "lanes", std::min(lanes, plan.lanes), doublings(kSmallestGroup, plan.lanes));
+
+  const std::int64_t shares = parts_of(estimate({plan.parts.depth}), plan.lanes);
+  const std::int64_t rows =
+      estimate(plan.rows) * parts_of(estimate(plan.vectors), plan.own_vectors);
+  const std::int64_t busy = kBusyThreads * target.limits.processors;
+  const std::int64_t block =
+      choose(stage, "block", block_threads(target), doublings(32, block_threads(target)));
+  plan.own_rows =
+      choose(stage, "rows", is_small || rows * 2 * kSubgroup < busy ? 2 : 4, {1, 2, 4, 8});
+  const std::int64_t wanted = round_up(parts_of(busy * plan.own_rows, rows * plan.own_vectors));
+  const std::int64_t longest = std::min(round_up(shares), block);
+  const std::int64_t least = plan.own_vectors > 4 ? 8 : kSubgroup;
+  plan.threads =
+      choose(stage, "threads", std::min(std::clamp(wanted, least, 4 * kSubgroup), longest),
+             doublings(4, longest));
+
+  const std::int64_t room =
+      std::min(kMostSharedBytes, target.limits.shared_bytes - kOtherSharedBytes) /
+      (plan.own_vectors * (plan.share_bytes() + plan.padding_bytes()));
+  while (plan.threads > std::max<std::int64_t>(room, 4)) plan.threads /= 2;
+  plan.sets =
+      std::min(block / plan.threads, round_up(parts_of(estimate(plan.rows), plan.own_rows)));
+  plan.repeats = choose(stage, "repeats", 1, {1, 2, 4});
+  const std::int64_t rounds = parts_of(shares, plan.threads * plan.repeats);
+  const std::int64_t fitting = std::min(room / (plan.threads * plan.repeats), rounds);
+  const bool is_coalesced = vectors == 1 && plan.share_bytes() <= 2 * kAccessBytes;
+  const std::int64_t even = fitting > 0 ? parts_of(rounds, parts_of(rounds, fitting)) : 0;
+  std::vector<std::int64_t> others = doublings(1, fitting);
+  others.push_back(0);
+  plan.rounds = choose(stage, "rounds", is_coalesced ? 0 : even, others);
+}
+
+Stage& add_shared(State& state, Stage& host, int loop, const std::string& name,
+                  const std::vector<Expr>& axes, const Expr& value) {
+  arith::Analyzer analyzer;
+  std::vector<Expr> shape(axes.size());
+  std::ranges::transform(axes, shape.begin(), [](const Expr& e) { return e->variable->extent; });
+  Stage stage = make_stage(make_internal_tensor(name, shape, value->type), axes,
+                           with_positions(value, analyzer));
+  stage.space = ir::Space::Shared;
+  stage.needed = host.reducer->needed;
+  stage.step = fmt::format("The default schedule of {}", host.name());
+  Stage& added = state.add(std::move(stage), &host);
+  compute_at(state, added, host, loop);
+  return added;
+}
+
+/// Returns what stands for the weight.
+Expr share_table(State& state, Stage& host, int loop, const Plan& plan) {
+  const Table& table = *plan.table;
+  const int factor = plan.table_factor;
+  // Entries of a word each lie in different banks, whichever the threads ask for.
+  const Expr entry = factor == 0 ? table.entry : (table.entry * factor).astype(ir::int32());
+  const Stage& shared = add_shared(state, host, loop, host.name() + ".table", {table.axis}, entry);
+  const Expr read = ir::make_read(shared.tensor, {table.index});
+  if (factor == 0) return read;
+  const Expr whole = read.astype(ir::integer(8, true)).astype(ir::float32());
+  return factor == 1 ? whole : whole * (1.0 / factor);
+}
+
+/// Returns what stands for the vectors' element. Bytes lie in the order in which masks take the
+/// codes out of a word, so that no thread has to move them.
+Expr share_vectors(State& state, Stage& host, int loop, const Plan& plan) {
+  const Decoded& parts = plan.parts;
+  const int group = std::min(parts.group, static_cast<int>(plan.lanes));
+  const int phases = plan.dots && parts.codes ? parts.codes->phases(8, group) : 1;
+  const auto transposed = [](const Expr& step, int rows, int columns) {
+    const Expr within = step % (rows * columns);
+    return step - within + within % columns * rows + floordiv(within, columns);
+  };
+
+  std::vector<Expr> axes;
+  std::vector<Expr> index = plan.vectors;
+  ir::ExprMap<Expr> inside;
+  for (const Expr& axis : plan.vectors) {
+    inside.emplace(axis, axes.emplace_back(make_axis(axis, ir::Role::Axis)));
+  }
+  arith::Analyzer analyzer;
+  const auto add_axis = [&](const char* name, const Expr& extent) {
+    const Expr steps = analyzer.simplify(extent.astype(ir::int32()));
+    return position_of(
+        axes.emplace_back(ir::make_var(ir::int32(), {name, ir::Role::Axis, Expr(), steps})));
+  };
+  const Expr share = add_axis("share", floordiv(extent_of(parts.depth), plan.lanes));
+  const Expr slot = add_axis("slot", ir::make_index(plan.lanes));
+  inside.merge(bind_axes({parts.depth}, {share * plan.lanes + transposed(slot, phases, 4)}));
+  const Expr step = position_of(parts.depth);
+  index.push_back(floordiv(step, plan.lanes));
+  index.push_back(transposed(step % plan.lanes, 4, phases));
+
+  const std::vector<Expr> reads = reads_in(plan.element);
+  const std::string name = (reads.empty() ? host.name() : reads.back()->tensor->name) + ".shared";
+  Stage& shared = add_shared(state, host, loop, name, axes, ir::substitute(plan.element, inside));
+  shared.padding = plan.padding_bytes() * 8 / plan.element->type.bits();
+  return ir::make_read(shared.tensor, index).astype(ir::float32());
+}
+
+}  // namespace
+
+bool schedule_decoded(State& state, Stage& stage, const runtime::Capabilities& target) {
+  std::optional<Plan> plan = make_plan(stage);
+  if (!plan) return false;
+  size_work(*plan, stage, target);
+
+  std::vector<int> blocks = {fuse_outermost(stage, plan->rows)};
+  std::vector<int> own = {peel(stage, blocks[0], plan->own_rows, Mark::Unroll)};
+  const int set = peel(stage, blocks[0], plan->sets, Mark::Thread, 1);
+  for (const Expr& axis : stage.axes) {
+    const bool is_row = std::ranges::count(plan->rows, axis.get(), &Expr::get) > 0;
+    if (is_row) continue;
+    blocks.push_back(loop_of(stage, axis));
+    if (plan->vectors.empty() || !ir::same(axis, plan->vectors.back())) continue;
+    own.insert(own.begin(), peel(stage, blocks.back(), plan->own_vectors, Mark::Unroll));
+  }
+  int chunk = loop_of(stage, plan->parts.depth);
+  const int lanes = peel(stage, chunk, plan->lanes, Mark::Vector);
+  const int thread = peel(stage, chunk, plan->threads, Mark::Thread);
+  const int repeat = peel(stage, chunk, plan->repeats, Mark::Unroll);
+  const int round = peel(stage, chunk, std::max<std::int64_t>(plan->rounds, 1), Mark::Serial);
+
+  std::vector<int> order = blocks;
+  order.insert(order.end(), {set, chunk, round, thread, repeat});
+  order.insert(order.end(), own.begin(), own.end());
+  order.push_back(lanes);
+  reorder(stage, order);
+  mark(stage, fuse(stage, blocks), Mark::Block);
+
+  Decoded& parts = plan->parts;
+  if (plan->table) {
+    const Expr weight = share_table(state, stage, set, *plan);
+    parts.factor = ir::substitute(parts.factor, {{parts.weight, weight}});
+  }
+  if (plan->rounds > 0) parts.other = share_vectors(state, stage, chunk, *plan);
+  arith::Analyzer analyzer;
+  stage.reducer->term = with_positions(times(parts.common, parts.other * parts.factor), analyzer);
+  return true;
+}
+
+}  // namespace lanewise::schedule
