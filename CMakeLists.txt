@@ -42,6 +42,7 @@ else()
   find_package(Python 3.11 COMPONENTS Interpreter)
 endif()
 include(cmake/Headers.cmake)
+include(cmake/WebFiles.cmake)
 
 file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS src/runtime/*.cc)
 file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS src/*.cc)
@@ -50,13 +51,15 @@ list(REMOVE_ITEM compiler_sources ${runtime_sources})
 # Drivers are opened at run time, so nothing here links to one.
 add_library(lanewise_runtime STATIC cmake/fmt.cc ${runtime_sources})
 add_library(lanewise::runtime ALIAS lanewise_runtime)
-target_include_directories(lanewise_runtime PUBLIC include)
+target_include_directories(lanewise_runtime PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_compile_features(lanewise_runtime PUBLIC cxx_std_20)
-target_link_libraries(lanewise_runtime PRIVATE lanewise_internal Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(lanewise_runtime PRIVATE $<BUILD_INTERFACE:lanewise_internal>
+                                               Threads::Threads ${CMAKE_DL_LIBS})
 
-add_library(lanewise STATIC ${compiler_sources})
+add_library(lanewise STATIC ${compiler_sources} "${web_source}")
 add_library(lanewise::lanewise ALIAS lanewise)
-target_link_libraries(lanewise PUBLIC lanewise::runtime PRIVATE lanewise_internal)
+target_link_libraries(lanewise PUBLIC lanewise::runtime
+                               PRIVATE $<BUILD_INTERFACE:lanewise_internal>)
 
 set(common_headers <algorithm> <functional> <map> <memory> <optional> <set> <span> <string>
                    <unordered_map> <unordered_set> <variant> <vector> <fmt/format.h> <fmt/ranges.h>)
@@ -66,6 +69,9 @@ set_source_files_properties(cmake/fmt.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 if(LANEWISE_PYTHON)
   include(cmake/PythonModule.cmake)
+endif()
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
+  include(cmake/Install.cmake)
 endif()
 if(LANEWISE_TESTS)
   enable_testing()

@@ -17,10 +17,11 @@ LAYERS = [
     "emit",
     "reference",
     "compile",
+    "export",
     "ops",
 ]
 RANK = {folder: rank for rank, line in enumerate(LAYERS) for folder in line.split()}
-RUNTIME_HEADERS = {"array.h", "device.h", "dtype.h", "error.h"}
+RUNTIME_HEADERS = {"array.h", "bundle.h", "device.h", "dtype.h", "error.h"}
 
 
 def includes(folder):

@@ -4,9 +4,11 @@
 // IWYU pragma: begin_exports
 #include "lanewise/array.h"
 #include "lanewise/builder.h"
+#include "lanewise/bundle.h"
 #include "lanewise/device.h"
 #include "lanewise/dtype.h"
 #include "lanewise/error.h"
+#include "lanewise/export.h"
 #include "lanewise/expr.h"
 #include "lanewise/kernel.h"
 #include "lanewise/ops.h"

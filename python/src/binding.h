@@ -178,6 +178,7 @@ void bind_builder(nb::module_& module);
 void bind_schedules(nb::module_& module);
 void bind_arrays(nb::module_& module);
 void bind_kernels(nb::module_& module);
+void bind_bundles(nb::module_& module);
 void bind_ops(nb::module_& module);
 
 }  // namespace lanewise::python

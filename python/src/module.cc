@@ -2,6 +2,7 @@
 #include <exception>
 
 #include "binding.h"
+#include "lanewise/bundle.h"
 #include "runtime/library.h"
 
 namespace lanewise::python {
@@ -41,6 +42,8 @@ void bind_errors(nb::module_& module) {
   bind_error<DeviceError>(module, "DeviceError", base,
                           "A missing driver, a failed allocation, or a driver's own error.");
   bind_error<SimulationError>(module, "SimulationError", base, "A fault that `simulate` found.");
+  bind_error<BundleError>(module, "BundleError", base,
+                          "A missing, damaged or newer bundle, or a folder that cannot take one.");
   bind_error<InternalError>(module, "InternalError", base, "A fault in Lanewise itself.");
 }
 
@@ -55,6 +58,7 @@ void bind_module(nb::module_& module) {
   bind_schedules(module);
   bind_arrays(module);
   bind_kernels(module);
+  bind_bundles(module);
   bind_ops(module);
   module.def("add_library_folder", [](const nb::bytes& folder) {
     runtime::add_library_folder({folder.c_str(), folder.size()});

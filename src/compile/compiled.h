@@ -4,13 +4,16 @@
 #include <cstddef>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "compile/interface.h"
 #include "emit/emit.h"
 #include "ir/program.h"
 #include "lanewise/target.h"
+#include "runtime/bundle/loaded.h"
 #include "runtime/call.h"
 #include "runtime/executable.h"
 #include "schedule/choices.h"
@@ -22,7 +25,11 @@ class Compiled {
   /// Runs the pipeline.
   Compiled(const Schedule& schedule, const std::vector<Parameter>& parameters, const Target& target,
            Choices choices);
+  /// A kernel from a bundle, which has a signature, code and a plan, and no programs.
+  explicit Compiled(const runtime::Loaded& loaded);
 
+  /// Throws TargetError if it came from a bundle. `action` completes "... cannot".
+  void require_programs(std::string_view action) const;
   /// The interpreter runs the definitions, so its kernels have no programs, plan or executable.
   bool is_lowered() const { return target.capabilities().api != runtime::Api::Reference; }
   /// The plan with its code. If the target names no device, the first use makes that code, so that
@@ -30,6 +37,8 @@ class Compiled {
   const runtime::Executable& executable() const;
 
   Target target;
+  /// If it came from a bundle, the target that it was exported for.
+  std::optional<std::string> exported_for;
   Interface interface;
   schedule::Chooser chooser;
   std::string tiles;
@@ -41,7 +50,7 @@ class Compiled {
 
  private:
   mutable std::mutex mutex_;
-  mutable std::unique_ptr<runtime::Executable> executable_;
+  mutable std::shared_ptr<const runtime::Executable> executable_;
 };
 
 /// A number as the runtime takes it, for the scalar argument at `position`.

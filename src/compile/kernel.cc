@@ -78,6 +78,9 @@ std::string Kernel::binary() const {
 }
 
 std::string Kernel::report() const {
+  if (compiled_->exported_for) {
+    return fmt::format("target: {}\nLoaded from a bundle.\n", *compiled_->exported_for);
+  }
   const std::string body = compiled_->is_lowered()
                                ? compile::report(compiled_->legal, compiled_->plan)
                                : "The interpreter evaluates the definitions, stage by stage.\n";
@@ -94,6 +97,7 @@ std::string Kernel::ir(std::string_view level) const {
         "The reference target runs the definitions without lowering them. To see a level, build "
         "for another one, such as \"vulkan:baseline\".");
   }
+  compiled_->require_programs("show its levels");
   if (level == "tiles") return compiled_->tiles;
   return ir::print(level == "threads" ? compiled_->threads : compiled_->legal);
 }

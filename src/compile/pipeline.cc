@@ -116,13 +116,32 @@ Compiled::Compiled(const Schedule& schedule, const std::vector<Parameter>& param
   if (target.device()) executable();
 }
 
+Compiled::Compiled(const runtime::Loaded& loaded)
+    : target(loaded.device),
+      exported_for(loaded.target),
+      plan(loaded.executable->plan()),
+      executable_(loaded.executable) {
+  interface.signature = plan.signature;
+  module.source = loaded.source;
+  const std::string code = std::exchange(plan.code, "");
+  if (plan.capabilities.api == runtime::Api::Vulkan) module.binary = code;
+  if (plan.capabilities.api == runtime::Api::WebGpu) module.source = code;
+}
+
+void Compiled::require_programs(std::string_view action) const {
+  if (!exported_for) return;
+  throw TargetError(fmt::format(
+      "A kernel from a bundle holds code alone, and cannot {}. Use the one that lw.build gives.",
+      action));
+}
+
 const runtime::Executable& Compiled::executable() const {
   const std::lock_guard lock(mutex_);
   if (!executable_) {
     runtime::Plan complete = plan;
     ir::on_large_stack(
         [&] { complete.code = language_of(target).code(module, target.capabilities()); });
-    executable_ = std::make_unique<runtime::Executable>(std::move(complete), target.device());
+    executable_ = std::make_shared<runtime::Executable>(std::move(complete), target.device());
   }
   return *executable_;
 }

@@ -117,9 +117,8 @@ std::vector<runtime::Argument> interpret(const Compiled& compiled,
 
 std::int64_t scalar_argument(const Compiled& compiled, std::size_t position,
                              const Operand& number) {
-  const Interface& interface = compiled.interface;
-  const runtime::Slot& slot = interface.signature.arguments[position];
-  const DType type = interface.symbols.variables()[slot.symbol].dtype();
+  const runtime::Slot& slot = compiled.interface.signature.arguments[position];
+  const DType type(slot.dtype);
   const auto refuse = [&](std::string_view reason) {
     return ArgumentError(
         fmt::format("The argument {} is a scalar of type {}. {}", slot.name, slot.dtype, reason));
@@ -149,6 +148,7 @@ std::vector<runtime::Argument> run(const Compiled& compiled,
 std::vector<runtime::Argument> simulate(const Compiled& compiled,
                                         std::vector<runtime::Argument> arguments,
                                         const runtime::Allocator& allocator) {
+  compiled.require_programs("be simulated");
   return interpret(compiled, std::move(arguments), allocator, /*strict=*/true);
 }
 

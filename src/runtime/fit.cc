@@ -21,6 +21,10 @@ bool runs_cubin(const Capabilities& device, const Capabilities& code) {
 
 }  // namespace
 
+std::string architecture_name(const Capabilities& cuda) {
+  return fmt::format("sm_{}{}", cuda.architecture, cuda.architecture_specific ? "a" : "");
+}
+
 void check_fit(const Plan& plan, Device device) {
   const Capabilities& has = device.backend().capabilities();
   const Capabilities& needs = plan.capabilities;
@@ -33,7 +37,7 @@ void check_fit(const Plan& plan, Device device) {
   };
 
   if (!runs_cubin(has, needs)) {
-    refuse(fmt::format("sm_{}{}", needs.architecture, needs.architecture_specific ? "a" : ""),
+    refuse(architecture_name(needs),
            fmt::format("is sm_{}", has.architecture));
   }
   for (std::size_t i = 0; i < needs.features.size(); ++i) {

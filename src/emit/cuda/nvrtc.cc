@@ -11,6 +11,7 @@
 #include "emit/emit.h"
 #include "lanewise/error.h"
 #include "runtime/cache.h"
+#include "runtime/fit.h"
 #include "runtime/library.h"
 
 namespace lanewise::emit {
@@ -118,7 +119,7 @@ class Nvrtc {
 std::string compile_cubin(const std::string& source, const runtime::Capabilities& target) {
   static const Nvrtc nvrtc;
   const std::string architecture =
-      fmt::format("sm_{}{}", target.architecture, target.architecture_specific ? "a" : "");
+      runtime::architecture_name(target);
   return runtime::cached(fmt::format("Lanewise {}, {}, {}\n{}", LANEWISE_VERSION, nvrtc.identity(),
                                      architecture, source),
                          [&] { return nvrtc.compile(source, architecture); });

@@ -1,0 +1,90 @@
+"""Kernels that between them use all that a manifest can say, and edits of manifests."""
+
+import json
+import zlib
+
+import numpy as np
+
+import lanewise as lw
+
+
+def scale():
+    """(X[n], step, shift, Y[n]): scalars of one and of two words."""
+    n = lw.var("n")
+    X = lw.placeholder((n,), "int8", name="X")
+    step, shift = lw.scalar("step", "float32"), lw.scalar("shift", "int64")
+    high = (shift >> 32).astype("float32")
+    Y = lw.compute((n,), lambda i: X[i].astype("float32") * step + high, name="Y")
+    return Y, [X, step, shift, Y]
+
+
+def check_scale(kernel, n=1001):
+    x = np.random.default_rng(n).integers(-128, 128, n, dtype=np.int8)
+    np.testing.assert_array_equal(kernel(x, 0.5, -3 << 32), x * np.float32(0.5) - 3)
+
+
+def product():
+    """(X[m, 128], W[64, 128], Y[m, 64]): tensor maps on sm_90a."""
+    m, k = lw.var("m"), lw.reduce_axis(128, name="k")
+    X = lw.placeholder((m, 128), "int8", name="X")
+    W = lw.placeholder((64, 128), "int8", name="W")
+    Y = lw.compute(
+        (m, 64), lambda i, j: lw.sum(X[i, k].astype("int32") * W[j, k].astype("int32"), k), name="Y"
+    )
+    return Y, [X, W, Y]
+
+
+def check_product(kernel, m=37):
+    x, w = np.split(np.random.default_rng(m).integers(-128, 128, (m + 64, 128), dtype=np.int8), [m])
+    np.testing.assert_array_equal(kernel(x, w), x.astype(np.int32) @ w.T.astype(np.int32))
+
+
+def tally():
+    """(Keys[n], Totals[8]), with n even: a workspace that starts as zeros, and an update."""
+    n = lw.var("n", multiple_of=2)
+    Keys = lw.placeholder((n,), "uint8", name="Keys")
+    Totals = lw.placeholder((8,), "int32", name="Totals")
+
+    def count(b, keys, counts):
+        i = b.index("blockIdx.x", (n + 63) // 64) * 64 + b.index("threadIdx.x", 64)
+        with b.when(i < n):
+            b.atomic_add(counts, keys[i].astype("int32") % 8, 1)
+
+    Counts = lw.extern((8,), "int32", [Keys], count, name="Counts")
+    Added = lw.update(Totals, (8,), lambda i: ((i,), Totals[i] + Counts[i]))
+    return Added, [Keys, Totals]
+
+
+def check_tally(kernel, n=300):
+    keys = np.random.default_rng(n).integers(0, 256, n, dtype=np.uint8)
+    totals = np.arange(8, dtype=np.int32)
+    kernel(keys, totals)
+    kernel(keys, totals)
+    np.testing.assert_array_equal(totals, np.arange(8) + 2 * np.bincount(keys % 8, minlength=8))
+
+
+KERNELS = {
+    "scale": (scale, check_scale),
+    "product": (product, check_product),
+    "tally": (tally, check_tally),
+}
+
+
+def build_all(*targets):
+    return {
+        name: [lw.build(*define(), target=target) for target in targets]
+        for name, (define, _) in KERNELS.items()
+    }
+
+
+def edit_manifest(folder, edit):
+    """Changes a manifest, and gives it the checksum that its documentation asks for."""
+    path = folder / "manifest.json"
+    manifest = json.loads(path.read_text())
+    edit(manifest)
+    manifest["checksum"] = f"{zlib.crc32(json.dumps(manifest | {'checksum': ''}).encode()):08x}"
+    path.write_text(json.dumps(manifest))
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
