@@ -42,15 +42,6 @@ def prepare(rows: list[Row], small: bool) -> dict[str, object]:
         return describe_devices(with_peers=not small)
 
 
-def check_health(small: bool) -> None:
-    """After a kernel's fault, every CUDA call of the process fails."""
-    if not small:
-        import torch
-
-        torch.cuda.synchronize()
-    lw.synchronize()
-
-
 def host_inputs(product: Product, small: bool) -> Arrays:
     if not small:
         from benchmarks.cuda import download

@@ -20,7 +20,7 @@ Operand = tuple[tuple[int, ...], str]
 # Four times an H100's L2.
 ROTATED_BYTES = 200 << 20
 # One unit in the last place, at most.
-ROUNDING = {"float16": 2.0**-10, "bfloat16": 2.0**-7, E4M3: 2.0**-3}
+ROUNDING = {"float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7, E4M3: 2.0**-3}
 
 
 def short(dtype: str) -> str:
