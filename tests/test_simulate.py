@@ -152,3 +152,23 @@ def test_a_stray_index_raises_unless_its_arm_is_not_taken(name):
     with pytest.raises(lw.SimulationError, match=r"Picked.*Table"):
         kernel.simulate(x, k, untouched)
     np.testing.assert_array_equal(untouched, 7)
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_reduction_that_no_element_uses_reads_nothing(name, is_nested):
+    """The compiler computes it apart, once for all the elements that might use it."""
+    X = lw.placeholder((4,), "int32", name="X")
+    Weights = lw.placeholder((lw.var("n"),), "int32", name="Weights")
+    shift, k, j = lw.scalar("shift", "int32"), lw.reduce_axis(2), lw.reduce_axis(Weights.shape[0])
+    window = lw.sum(X[k + shift], axis=k)
+    if is_nested:
+        Y = lw.compute((1,), lambda _: lw.sum(window * Weights[j], axis=j))
+    else:
+        Y = lw.compute(Weights.shape, lambda i: window * Weights[i])
+    simulate = lw.build(Y, [X, Weights, shift, Y], target=name).simulate
+    x, weights = np.int32([1, 2, 4, 8]), np.int32([5])
+    assert simulate(x, weights, 2).tolist() == [60]
+    assert simulate(x, weights[:0], 3).tolist() == [0] * is_nested
+    if not is_nested:
+        with pytest.raises(lw.SimulationError, match="reads X"):
+            simulate(x, weights, 3)

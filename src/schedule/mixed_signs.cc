@@ -12,6 +12,7 @@
 #include "ir/rewrite.h"
 #include "schedule/defaults.h"
 #include "schedule/products.h"
+#include "schedule/reductions.h"
 
 namespace lanewise::schedule {
 namespace {
@@ -45,6 +46,7 @@ Stage sums_of(const Stage& stage, const Expr& term) {
   Stage sums = make_stage(make_internal_tensor(stage.name() + ".sums", shape, term->type), axes,
                           reducer.total, reducer);
   sums.needed = stage.needed;
+  excuse_when_empty(sums, stage);
   return sums;
 }
 

@@ -20,6 +20,7 @@
 #include "ir/op.h"
 #include "ir/print.h"
 #include "ir/rewrite.h"
+#include "schedule/shape.h"
 
 namespace lanewise::schedule {
 namespace {
@@ -100,13 +101,25 @@ bool uses_every_axis(const Expr& expr, const std::vector<Expr>& axes) {
   });
 }
 
+/// Those of `axes` that may have no step although each of `others` has one.
+std::vector<Expr> maybe_empty(std::vector<Expr> axes, const std::vector<Expr>& others) {
+  arith::Analyzer analyzer;
+  std::erase_if(axes, [&](const Expr& axis) {
+    const auto is_alike = [&](const Expr& other) {
+      return ir::same(extent_of(other), extent_of(axis));
+    };
+    return std::ranges::any_of(others, is_alike) || analyzer.proves(0 < extent_of(axis));
+  });
+  return axes;
+}
+
 class Normalizer {
  public:
   Normalizer(State& state, Stage& stage) : state_(state), stage_(stage) {}
 
   void run() {
     for_each_expression(stage_, [](Expr& expr) { expr = ir::rewrite(expr, remove_special_cases); });
-    for_each_expression(std::as_const(stage_), [&](const Expr& expr) { note_needed(expr); });
+    for_each_expression(std::as_const(stage_), [&](const Expr& expr) { note_needed(expr, {}); });
     take_own_reduction();
     for_each_expression(stage_,
                         [&](Expr& expr) { expr = with_positions(extract(expr), analyzer_); });
@@ -115,10 +128,15 @@ class Normalizer {
   }
 
  private:
-  void note_needed(const Expr& expr) {
+  /// `around` are the axes of the reductions that hold `expr`. One that may have no step may leave
+  /// an inner reduction unused.
+  void note_needed(const Expr& expr, const std::vector<Expr>& around) {
     for (const auto& [node, when] : uses_in(expr)) {
-      if (node->op == Op::Reduce && ir::is_int(when, 1) && needed_.insert(node).second) {
-        note_needed(node->operands[0]);
+      if (node->op != Op::Reduce || !ir::is_int(when, 1)) continue;
+      std::vector<Expr> axes = free_axes(node, stage_.axes);
+      std::ranges::copy(axes_of(node), std::back_inserter(axes));
+      if (maybe_empty(around, axes).empty() && needed_.insert(node).second) {
+        note_needed(node->operands[0], axes);
       }
     }
   }
@@ -193,7 +211,9 @@ class Normalizer {
     reducer.needed = needed;
     const Tensor tensor = make_internal_tensor(
         fmt::format("{}.{}", stage_.name(), ir::name_of(kind_of(reduce))), shape, reduce->type);
-    state_.add(make_stage(tensor, own_axes, value, std::move(reducer)), &stage_);
+    Stage part = make_stage(tensor, own_axes, value, std::move(reducer));
+    excuse_when_empty(part, stage_);
+    state_.add(std::move(part), &stage_);
     return ir::make_read(tensor, std::move(index));
   }
 
@@ -222,6 +242,19 @@ void add_stage(State& state, const Tensor& tensor) {
     return;
   }
   Normalizer(state, state.add(std::move(stage))).run();
+}
+
+void excuse_when_empty(Stage& part, const Stage& whole) {
+  arith::Analyzer analyzer;
+  const auto may_stray = [&](const Expr& node) {
+    return node->op == Op::Checked ||
+           (node->op == Op::Read &&
+            !unproved_bounds(node->operands, node->tensor->shape, analyzer).empty());
+  };
+  const std::vector<Expr> axes = maybe_empty(whole.axes, all_axes(part));
+  if (axes.empty() || !ir::contains(part.reducer->term, may_stray)) return;
+  for (const Expr& axis : axes)
+    part.reducer->within.push_back({ir::make_index(0), extent_of(axis)});
 }
 
 Expr identity_of(Op op, DType type) {

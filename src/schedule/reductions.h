@@ -21,4 +21,8 @@ std::optional<std::pair<Expr, Expr>> dot_operands(const Reducer& reducer);
 /// The refusal of "dp4a" for a stage that has no such operands.
 ScheduleError not_a_dot_product(const Stage& stage);
 
+/// `part` is a reduction that was taken out of `whole`. If `whole` has no element, the definition
+/// reads nothing, so `part` then leaves out its terms, unless all its reads are proved in range.
+void excuse_when_empty(Stage& part, const Stage& whole);
+
 }  // namespace lanewise::schedule
