@@ -1,5 +1,6 @@
 """A definition that means nothing is refused where it is written, with a message that helps."""
 
+import numpy as np
 import pytest
 
 import lanewise as lw
@@ -31,6 +32,11 @@ DEFINITIONS = {
     "2147483648 does not fit int32": lambda: lw.where(flag, 2**31, 0),
     "float 0.5 cannot take the type int8": lambda: byte * 0.5,
     "Python's `if`": lambda: 1 if flag else 0,
+    r"Use `.shape\[0\]`": lambda: len(X),
+    "no sequence": lambda: len(quad),
+    "no divmod": lambda: divmod(byte, 2),
+    "NumPy cannot use it.*lw.exp": lambda: np.exp(real),
+    "not to whole tensors": lambda: np.exp(F),
     "condition must be bool": lambda: lw.where(byte, 1, 0),
     "total bits differ": lambda: real.reinterpret("int8x2"),
     "bool has no fixed bits": lambda: byte.reinterpret("bool"),
@@ -83,6 +89,11 @@ DEFINITIONS = {
 def test_a_bad_definition_says_why(message):
     with pytest.raises(lw.DefinitionError, match=message):
         DEFINITIONS[message]()
+
+
+def test_a_numpy_scalar_on_the_left_is_a_number():
+    assert repr(np.float32(2) * real) == repr(2.0 * real)
+    assert repr(np.int64(2) < byte) == repr(byte > 2)
 
 
 def under(block, step):
@@ -151,6 +162,9 @@ BODIES = {
     'no index "threadIdx.w"': lambda b, f, out: b.index("threadIdx.w", 8),
     "threadIdx.x in Out is n, but must be a constant": lambda b, f, out: b.index("threadIdx.x", n),
     "was another before": lambda b, f, out: thread(b) + b.index("threadIdx.x", 4),
+    r"Write `with b.loop\(n\) as j:`": lambda b, f, out: [j for j in b.loop(4)],
+    "`if` cannot open a block": lambda b, f, out: 1 if b.when(thread(b) < 4) else 0,
+    "Index the buffer": lambda b, f, out: f + 1,
     "Give it constant extents": lambda b, f, out: b.shared((n,), "int8"),
     "atomic_add needs int32 or uint32": lambda b, f, out: b.atomic_add(out, 0, 1),
     "width of sum is 6": lambda b, f, out: b.sum(thread(b), 6),

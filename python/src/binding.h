@@ -117,6 +117,12 @@ nb::tuple wrap_all(const std::vector<T>& values) {
 /// Constant extents become Python integers.
 nb::tuple wrap_shape(const std::vector<Expr>& shape);
 
+/// As `__array_priority__`, it makes a NumPy scalar on the left defer to the reflected operator.
+inline constexpr double kAboveNumpy = 100;
+
+/// Makes operators, `len` and NumPy's functions raise on the objects of a class that has a shape.
+void forbid_use_as_value(nb::handle type, const std::string& advice);
+
 /// A module or a class. A `signature` reads like "sum(expr, axis, fast=False)"; "*name" may stand
 /// last, and collects the remaining arguments.
 class Scope {

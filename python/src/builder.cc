@@ -66,6 +66,8 @@ void bind_buffer(nb::module_& module) {
                store);
   scope.forbid({"__init__"}, "Buffers are the parameters of a body, b.shared and b.local.");
   scope.forbid({"__iter__"}, "A buffer is not iterable. Index it inside `with b.loop(n) as j`.");
+  forbid_use_as_value(type,
+                      "Operations apply to elements. Index the buffer, as in y[i] = x[i] + 1.");
 }
 
 void bind_block(nb::module_& module) {
@@ -77,6 +79,10 @@ void bind_block(nb::module_& module) {
     return self.counter ? wrap(*self.counter) : nb::none();
   });
   type.def("__exit__", [](const Block& self, const nb::args&) { self.builder.end(); });
+  Scope(type, raise<DefinitionError>)
+      .forbid({"__iter__", "__bool__"},
+              "The body is recorded once, so Python's `for` and `if` cannot open a block. Write "
+              "`with b.loop(n) as j:` or `with b.when(condition):`.");
 }
 
 void bind_control(const Scope& scope) {

@@ -102,13 +102,18 @@ void forbid_python_protocols(const Scope& scope) {
                "An expression has no value until the kernel runs, so Python's `if`, `and`, `or`, "
                "`not`, `min`, `max` and chained comparisons cannot use it. Write lw.where, `&`, "
                "`|`, `~`, lw.minimum or lw.maximum; in a builder, `with b.when(...)`.");
-  scope.forbid({"__index__", "__int__", "__float__", "__round__"},
+  scope.forbid({"__index__", "__int__", "__float__", "__round__", "__trunc__"},
                "An expression has no value until the kernel runs, so it is no Python number. Use "
                "astype and the functions of lanewise; to loop, lw.reduce_axis or b.loop.");
-  scope.forbid({"__iter__"}, "An expression is not iterable. Take a vector's lanes as v[lane].");
+  scope.forbid({"__iter__", "__len__"},
+               "An expression is no sequence. Take a vector's lanes as v[lane].");
   scope.forbid({"__setitem__"}, "Expressions are immutable. Make a new vector with lw.vector.");
   scope.forbid({"__pow__", "__rpow__"},
                "Expressions have no `**`. Multiply, or use lw.sqrt, lw.exp and lw.log.");
+  scope.forbid({"__divmod__", "__rdivmod__"}, "Expressions have no divmod. Use `//` and `%`.");
+  scope.forbid({"__array__"},
+               "An expression has no value until the kernel runs, so NumPy cannot use it. Use the "
+               "functions of lanewise, such as lw.exp and lw.where.");
   scope.forbid({"__matmul__", "__rmatmul__"},
                "Expressions have no `@`. Write the product with lw.sum over an lw.reduce_axis.");
 }
@@ -127,8 +132,7 @@ void bind_expr(nb::module_& module) {
   forbid_python_protocols(scope);
   // `==` builds an expression, so dictionaries must go by identity.
   type.attr("__hash__") = nb::module_::import_("builtins").attr("object").attr("__hash__");
-  // Makes a NumPy scalar on the left defer to the reflected operator.
-  type.attr("__array_ufunc__") = nb::none();
+  type.attr("__array_priority__") = kAboveNumpy;
 }
 
 void bind_leaves(const Scope& scope) {

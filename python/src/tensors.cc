@@ -65,20 +65,30 @@ void bind_tensor(nb::module_& module) {
   scope.forbid({"__init__"}, "Tensors come from lw.placeholder, lw.compute and lw.extern.");
   scope.forbid({"__iter__"}, "A tensor is not iterable. Index it, or put it in a list.");
   scope.forbid({"__setitem__"}, "Tensors are immutable. Use lw.compute, lw.update or lw.extern.");
-  std::vector<std::string> arithmetic = {"__neg__", "__invert__", "__lt__", "__le__",
-                                         "__gt__",  "__ge__",     "astype", "reinterpret"};
-  for (const char* name : {"add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul",
-                           "lshift", "rshift", "and", "or", "xor"}) {
-    arithmetic.push_back(fmt::format("__{}__", name));
-    arithmetic.push_back(fmt::format("__r{}__", name));
-  }
-  scope.forbid(arithmetic,
-               "Operations apply to elements, not to whole tensors. Index the tensor inside "
-               "lw.compute, as in lw.compute(X.shape, lambda *i: X[i] + 1).");
-  type.attr("__array_ufunc__") = nb::none();
+  forbid_use_as_value(type,
+                      "Operations apply to elements, not to whole tensors. Index the tensor inside "
+                      "lw.compute, as in lw.compute(X.shape, lambda *i: X[i] + 1).");
 }
 
 }  // namespace
+
+void forbid_use_as_value(nb::handle type, const std::string& advice) {
+  std::vector<std::string> names = {"astype", "reinterpret"};
+  for (const char* name : {"neg", "pos", "abs", "invert", "lt", "le", "gt", "ge", "array"}) {
+    names.push_back(fmt::format("__{}__", name));
+  }
+  for (const char* name : {"add", "sub", "mul", "truediv", "floordiv", "mod", "divmod", "pow",
+                           "matmul", "lshift", "rshift", "and", "or", "xor"}) {
+    names.push_back(fmt::format("__{}__", name));
+    names.push_back(fmt::format("__r{}__", name));
+  }
+  const Scope scope(type, raise<DefinitionError>);
+  scope.forbid(names, advice);
+  scope.forbid({"__len__"}, "An extent may be unknown until the kernel runs. Use `.shape[0]`.");
+  // Python would ask `__len__`.
+  scope.define("__bool__(self)", "", [](const Values&) { return true; });
+  type.attr("__array_priority__") = kAboveNumpy;
+}
 
 nb::tuple wrap_shape(const std::vector<Expr>& shape) {
   nb::list extents;
