@@ -36,3 +36,17 @@ set_target_properties(mock_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                                            LIBRARY_OUTPUT_DIRECTORY mock_cuda)
 target_link_libraries(mock_cuda PRIVATE lanewise_internal)
 target_link_libraries(test_runtime PRIVATE mock_cuda)
+
+set(bundle "${PROJECT_SOURCE_DIR}/tests/bundle_v1")
+set_property(SOURCE tests/cpp/runtime/bundle_test.cc PROPERTY COMPILE_DEFINITIONS
+             LANEWISE_BUNDLE="${bundle}")
+
+get_directory_property(link_options LINK_OPTIONS)
+list(JOIN link_options " " link_options)
+add_test(NAME install COMMAND "${CMAKE_COMMAND}" "-DSOURCE=${PROJECT_SOURCE_DIR}"
+         "-DBUILD=${PROJECT_BINARY_DIR}" "-DBUNDLE=${bundle}" "-DCOMPILER=${CMAKE_CXX_COMPILER}"
+         "-DGENERATOR=${CMAKE_GENERATOR}" "-DMAKE=${CMAKE_MAKE_PROGRAM}"
+         "-DLINK_OPTIONS=${CMAKE_EXE_LINKER_FLAGS} ${link_options}"
+         -P "${PROJECT_SOURCE_DIR}/tests/cpp/install.cmake")
+# The drivers leak, and the manual's programs have no list of suppressions.
+set_tests_properties(install PROPERTIES ENVIRONMENT "LANEWISE_CACHE_MB=0;LSAN_OPTIONS=detect_leaks=0")

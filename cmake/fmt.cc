@@ -1,4 +1,9 @@
 // fmt's non-template code, compiled once. Its Python package ships headers that we use unlinked.
+#include <fmt/format.h>
+
+// Weak, so that a program may link its own copy of fmt too.
+#undef FMT_FUNC
+#define FMT_FUNC __attribute__((weak))
 #include <fmt/format-inl.h>
 
 FMT_BEGIN_NAMESPACE

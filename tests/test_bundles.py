@@ -11,7 +11,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.bundles import KERNELS, build_all, check_scale, contents, edit_manifest, scale
+from support.bundles import (
+    KERNELS,
+    VERSION_1,
+    build_all,
+    check_scale,
+    contents,
+    edit_manifest,
+    product,
+    scale,
+)
+from support.code_checks import run
 from support.process import run_python
 from support.targets import PORTABLE_TARGETS
 
@@ -55,6 +65,12 @@ def test_loaded_kernels_give_numpys_results_and_hold_their_code(target, tmp_path
         assert (loaded[name].source, loaded[name].binary) == (kernel.source, kernel.binary)
     with pytest.raises(lw.ArgumentError, match="multiple of 2"):
         loaded["tally"](np.zeros(3, np.uint8), np.zeros(8, np.int32))
+
+
+@pytest.mark.parametrize("device", ["vulkan", "webgpu"])
+def test_the_first_releases_bundle_still_runs(device):
+    for name, kernel in lw.load_all(VERSION_1, device).items():
+        KERNELS[name][1](kernel)
 
 
 def test_a_bundle_runs_in_a_new_process(bundle):
@@ -266,3 +282,28 @@ def test_mistakes_are_refused_before_anything_is_written(bundle, tmp_path):
         with pytest.raises(kind, match=text):
             mistake()
     assert not folder.exists()
+
+
+@pytest.mark.needs("nvcc")
+def test_launch_functions_build_with_plain_nvcc_and_link_together(tmp_path):
+    names = ["call", "stream", "Y_kernel", "odd_host", "*/ int", "NULL", "size_t"]
+    types = ["bool", "int4", "uint32", "uint64", "float16", "float64", "int64"]
+    scalars = [lw.scalar(name, dtype) for name, dtype in zip(names, types, strict=True)]
+    total = sum(scalar.astype("float32") for scalar in scalars)
+    Y = lw.compute((lw.var("call"),), lambda i: total, name="Y")
+    odd = lw.build(Y, [*scalars, Y], target="cuda:sm_75")
+    lw.export(tmp_path, {"odd": odd, "product": lw.build(*product(), target="cuda:sm_90a")})
+    objects = []
+    for source in tmp_path.glob("*.cu"):
+        objects.append(source.with_suffix(".o"))
+        architecture = "-arch=" + source.suffixes[0][1:]
+        run(["nvcc", architecture, "-Werror=all-warnings", "-c", source, "-o", objects[-1]])
+    caller = tmp_path / "caller.c"
+    caller.write_text(
+        '#include "odd_launch.h"\n#include "product_launch.h"\n'
+        "int f(void) { return odd_launch(1, -8, 0, 0, 0, .5, 0, 0, 9, 0) +"
+        " product_launch(0, 0, 0, 9, 0); }\n"
+    )
+    run(["cc", "-std=c99", "-Werror", "-r", caller, *objects, "-o", tmp_path / "all.o"])
+    symbols = subprocess.check_output(["nm", tmp_path / "all.o"], text=True)
+    assert " T odd_launch\n" in symbols and " T product_launch\n" in symbols

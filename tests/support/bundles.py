@@ -2,10 +2,26 @@
 
 import json
 import zlib
+from pathlib import Path
 
 import numpy as np
 
 import lanewise as lw
+
+# As Lanewise 0.1 exported it. Every later release must run it, so never write it again.
+VERSION_1 = Path(__file__).parent.parent / "bundle_v1"
+
+
+def widen():
+    """(X[n], step, Y[n]), as in the manual."""
+    n = lw.var("n")
+    X, step = lw.placeholder((n,), "int8", name="X"), lw.scalar("step", "float32")
+    Y = lw.compute((n,), lambda i: X[i].astype("float32") * step, name="Y")
+    return Y, [X, step, Y]
+
+
+def check_widen(kernel):
+    assert kernel(np.int8([1, -2, 127]), 0.5).tolist() == [0.5, -1, 63.5]
 
 
 def scale():
@@ -24,10 +40,10 @@ def check_scale(kernel, n=1001):
 
 
 def product():
-    """(X[m, 128], W[64, 128], Y[m, 64]): tensor maps on sm_90a."""
-    m, k = lw.var("m"), lw.reduce_axis(128, name="k")
-    X = lw.placeholder((m, 128), "int8", name="X")
-    W = lw.placeholder((64, 128), "int8", name="W")
+    """(X[m, 256], W[64, 256], Y[m, 64]): tensor maps on sm_90a."""
+    m, k = lw.var("m"), lw.reduce_axis(256, name="k")
+    X = lw.placeholder((m, 256), "int8", name="X")
+    W = lw.placeholder((64, 256), "int8", name="W")
     Y = lw.compute(
         (m, 64), lambda i, j: lw.sum(X[i, k].astype("int32") * W[j, k].astype("int32"), k), name="Y"
     )
@@ -35,7 +51,7 @@ def product():
 
 
 def check_product(kernel, m=37):
-    x, w = np.split(np.random.default_rng(m).integers(-128, 128, (m + 64, 128), dtype=np.int8), [m])
+    x, w = np.split(np.random.default_rng(m).integers(-128, 128, (m + 64, 256), dtype=np.int8), [m])
     np.testing.assert_array_equal(kernel(x, w), x.astype(np.int32) @ w.T.astype(np.int32))
 
 
@@ -64,6 +80,7 @@ def check_tally(kernel, n=300):
 
 
 KERNELS = {
+    "widen": (widen, check_widen),
     "scale": (scale, check_scale),
     "product": (product, check_product),
     "tally": (tally, check_tally),
