@@ -1,11 +1,11 @@
 """What a call needs from CuPy. Lanewise never imports it: it only meets its arrays."""
 
 import functools
+import operator
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from lanewise import _core
 from lanewise._core import ArgumentError, DeviceError
 from lanewise._host import Memory, numpy_dtype
 
@@ -14,15 +14,18 @@ NO_ORDERING = -1
 
 class CuPy:
     name = "CuPy"
+    exchange_api: object = None
 
     def __init__(self, cupy: Any) -> None:
         self._cupy = cupy
-        self.to_dlpack: Callable[[Any], object] = functools.partial(capsule_of, NO_ORDERING)
+        self.to_dlpack: Callable[[Any], object] = operator.methodcaller(
+            "__dlpack__", stream=NO_ORDERING
+        )
         stream_on = cupy.cuda.get_current_stream
         self.current_stream: Callable[[int], int] = lambda index: stream_on(index).ptr
 
     def share(self, tensor: Any) -> object:
-        return capsule_of(None, tensor)
+        return tensor.__dlpack__()
 
     def allocate(self, like: Any, name: str, dtype: str, shape: tuple[int, ...]) -> Any:
         kind = held_type(dtype)
@@ -55,28 +58,14 @@ class CuPy:
         return dense
 
     def copy(self, source: Any, destination: Any) -> None:
-        # CuPy compiles no kernel for the narrow floats, so they move as bytes.
-        kind = "uint8" if source.itemsize == 1 else source.dtype
         with destination.device:
-            self._cupy.copyto(destination.view(kind), source.view(kind))
+            self._cupy.copyto(destination, source)
 
 
 @functools.cache
 def held_type(dtype: str) -> object:
     kind = numpy_dtype(dtype)
-    return kind if kind.name == dtype and _core.bits_of(dtype) >= 8 else None
-
-
-def capsule_of(stream: int | None, tensor: Any) -> object:
-    try:
-        return tensor.__dlpack__(stream=stream)
-    except BufferError:
-        if not tensor.dtype.name.startswith("float8"):
-            raise
-    # CuPy holds FP8 but does not export it.
-    capsule = tensor.view("uint8").__dlpack__(stream=stream)
-    _core.retype_capsule(capsule, tensor.dtype.name)
-    return capsule
+    return kind if kind.name == dtype and (kind.isbuiltin == 1 or dtype == "bfloat16") else None
 
 
 @functools.cache

@@ -15,6 +15,8 @@ class Framework(Protocol):
     """A tensor's capsule, with no ordering between streams."""
     current_stream: Callable[[int], int]
     """The handle of the stream that is current on the CUDA device of that index."""
+    exchange_api: object
+    """DLPack's table of C functions for those two, or None."""
 
     def share(self, tensor: Any) -> object:
         """A capsule that is ready for work on CUDA's default stream."""

@@ -17,6 +17,12 @@ class Torch:
 
     def __init__(self, torch: Any) -> None:
         self._torch = torch
+        self._types = {
+            name: kind
+            for name, kind in vars(torch).items()
+            if isinstance(kind, torch.dtype) and name not in NARROW_INTEGERS
+        }
+        self.exchange_api: object = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
         # These two cost a tenth of `Tensor.__dlpack__` and `torch.cuda.current_stream`.
         self.to_dlpack: Callable[[Any], object] = torch.utils.dlpack.to_dlpack
         self.current_stream: Callable[[int], int] = getattr(
@@ -33,8 +39,8 @@ class Torch:
     def allocate(self, like: Any, name: str, dtype: str, shape: tuple[int, ...]) -> Any:
         if dtype == "float4_e2m1fn" and shape and shape[-1] % 2 == 0:
             dtype, shape = "float4_e2m1fn_x2", (*shape[:-1], shape[-1] // 2)
-        kind = getattr(self._torch, dtype, None)
-        if not isinstance(kind, self._torch.dtype) or dtype in NARROW_INTEGERS:
+        kind = self._types.get(dtype)
+        if kind is None:
             raise ArgumentError(
                 f"The output {name} is {dtype}, which PyTorch cannot hold. Pass an lw.Array for "
                 "it: from lw.empty, or a view of a tensor of bytes from lw.from_dlpack."

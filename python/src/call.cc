@@ -1,23 +1,16 @@
-// Numbers, device arrays and the dense tensors of one framework (see _framework.py) are taken here.
+// Numbers, device arrays and the dense tensors of one framework are taken here.
 // A call with anything else first goes through `Staging` in _interop.py, which turns it into those.
 #include "call.h"
 
-#include <fmt/format.h>
-
-#include <bit>
 #include <optional>
 
 #include "compile/compiled.h"
-#include "dlpack.h"
+#include "framework.h"
 
 namespace lanewise::python {
 namespace {
 
 using runtime::Slot;
-
-Stream to_stream(nb::handle handle) {
-  return {std::bit_cast<void*>(nb::cast<std::uintptr_t>(handle))};
-}
 
 class Call {
  public:
@@ -95,32 +88,14 @@ class Call {
   }
 
   /// The first framework that a call meets is its own.
-  bool is_of_framework(nb::handle object) {
-    if (object.type().is(tensor_type_)) return true;
-    const nb::object framework = interop().attr("framework_for")(object.type());
-    if (framework.is_none() || (framework_.is_valid() && !framework.is(framework_))) return false;
-    framework_ = framework;
-    tensor_type_ = object.type();
-    to_dlpack_ = framework.attr("to_dlpack");
-    return true;
-  }
-
   std::optional<Array> borrow_tensor(nb::handle object, const Slot& slot) {
-    if (!is_of_framework(object)) return std::nullopt;
-    nb::object capsule;
-    try {
-      capsule = to_dlpack_(object);
-    } catch (const nb::python_error& error) {
-      if (!error.matches(PyExc_Exception)) throw;
-      throw ArgumentError(fmt::format("{} cannot share {}: {}. Pass a plain, strided tensor.",
-                                      nb::str(framework_.attr("name")).c_str(), slot.name,
-                                      nb::str(error.value()).c_str()));
-    }
-    // The tensor outlives the call, and its framework orders the reuse of its memory on this
-    // stream.
-    std::optional<Array> array = from_capsule(capsule, slot.name, slot.shape.size());
+    const Framework* framework = Framework::of(object);
+    if (framework_ == nullptr) framework_ = framework;
+    if (framework == nullptr || framework != framework_) return std::nullopt;
+    // The tensor outlives the call, and its framework orders its memory's reuse on this stream.
+    std::optional<Array> array = framework->borrow(object, slot);
     if (array && !stream_ && !array->device().is_host()) {
-      stream_ = to_stream(framework_.attr("current_stream")(array->device().index()));
+      stream_ = framework->current_stream(array->device());
     }
     return array;
   }
@@ -142,13 +117,11 @@ class Call {
     return {};
   }
 
-  /// A framework's outputs come from its own allocator, which knows about streams and graphs.
   runtime::Allocator allocator_like(nb::handle first) {
-    if (!framework_.is_valid() || !is_of_framework(first)) return {};
+    if (framework_ == nullptr || Framework::of(first) != framework_) return {};
     return [this, first](const Slot& slot, const Array::Shape& shape) {
       const nb::gil_scoped_acquire acquire;
-      outputs_.push_back(framework_.attr("allocate")(first, to_python(slot.name),
-                                                     to_python(slot.dtype), wrap_all(shape)));
+      outputs_.push_back(framework_->allocate(first, slot, shape));
       return borrow_tensor(outputs_.back(), slot).value();
     };
   }
@@ -166,10 +139,7 @@ class Call {
   std::vector<runtime::Argument> arguments_;
   std::vector<nb::object> outputs_;
   std::optional<Stream> stream_;
-  /// These three are null until a framework's tensor is seen.
-  nb::object framework_;
-  nb::handle tensor_type_;
-  nb::object to_dlpack_;
+  const Framework* framework_ = nullptr;
 };
 
 /// As `Formula` in _signature.py.
@@ -202,9 +172,6 @@ nb::object call(const Kernel& kernel, const nb::tuple& arguments, Mode mode) {
 
 void bind_calls(nb::module_& module) {
   module.def("parameters_of", parameters_of);
-  module.def("retype_capsule", [](nb::handle capsule, const nb::str& dtype) {
-    retype_capsule(capsule, dtype.c_str());
-  });
   module.def("check_call",
              [](const Kernel& kernel, const nb::tuple& given) { Call(kernel).check(given); });
   module.def("call_on_stream", [](const Kernel& kernel, nb::handle stream, const nb::tuple& given,

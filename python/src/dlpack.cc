@@ -74,13 +74,6 @@ nb::dlpack::dtype dlpack_type(std::string_view name) {
       fmt::format("DLPack has no type {}. Share a view of the array as integers.", name));
 }
 
-nb::dlpack::dltensor& tensor_in(nb::handle capsule, std::string_view what) {
-  if (PyCapsule_IsValid(capsule.ptr(), kCapsuleName) == 0) {
-    throw ArgumentError(fmt::format("{} gave no DLPack capsule. Pass a NumPy array.", what));
-  }
-  return static_cast<Managed*>(PyCapsule_GetPointer(capsule.ptr(), kCapsuleName))->tensor;
-}
-
 Device device_of(const nb::dlpack::device& device, std::string_view what) {
   switch (device.device_type) {
     case nb::device::cpu::value:
@@ -135,7 +128,15 @@ void release_unless_consumed(PyObject* capsule) {
 
 std::optional<Array> from_capsule(nb::handle capsule, std::string_view what,
                                   std::optional<std::size_t> rank, std::shared_ptr<void> owner) {
-  const nb::dlpack::dltensor& tensor = tensor_in(capsule, what);
+  if (PyCapsule_IsValid(capsule.ptr(), kCapsuleName) == 0) {
+    throw ArgumentError(fmt::format("{} gave no DLPack capsule. Pass a NumPy array.", what));
+  }
+  const auto* managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule.ptr(), kCapsuleName));
+  return from_tensor(managed->tensor, what, rank, std::move(owner));
+}
+
+std::optional<Array> from_tensor(const nb::dlpack::dltensor& tensor, std::string_view what,
+                                 std::optional<std::size_t> rank, std::shared_ptr<void> owner) {
   ElementType type = type_of(tensor.dtype, what);
   const Device device = device_of(tensor.device, what);
   Array::Shape shape(tensor.shape, tensor.shape + tensor.ndim);
@@ -150,10 +151,6 @@ std::optional<Array> from_capsule(nb::handle capsule, std::string_view what,
   }
   return Array::wrap(static_cast<std::byte*>(tensor.data) + tensor.byte_offset, std::move(type),
                      std::move(shape), device, std::move(owner));
-}
-
-void retype_capsule(nb::handle capsule, std::string_view dtype) {
-  tensor_in(capsule, "An array").dtype = dlpack_type(dtype);
 }
 
 nb::object to_capsule(const Array& array) {

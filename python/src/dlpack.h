@@ -1,6 +1,8 @@
 // Arrays as DLPack capsules, with no copy.
 #pragma once
 
+#include <nanobind/ndarray.h>
+
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -19,9 +21,8 @@ namespace lanewise::python {
 std::optional<Array> from_capsule(nb::handle capsule, std::string_view what,
                                   std::optional<std::size_t> rank = std::nullopt,
                                   std::shared_ptr<void> owner = {});
-
-/// Gives the elements of a capsule another type of their width.
-void retype_capsule(nb::handle capsule, std::string_view dtype);
+std::optional<Array> from_tensor(const nb::dlpack::dltensor& tensor, std::string_view what,
+                                 std::optional<std::size_t> rank, std::shared_ptr<void> owner = {});
 
 /// Both throw ArgumentError for an array that has no address.
 nb::object to_capsule(const Array& array);

@@ -1,7 +1,7 @@
 """CuPy's arrays: no copies, the caller's stream, and graphs."""
 
 import cupy
-import ml_dtypes  # noqa: F401 (it gives NumPy the narrow types' names)
+import ml_dtypes
 import numpy as np
 import pytest
 import torch
@@ -18,7 +18,7 @@ DELAY = cupy.RawKernel(
 )
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "bfloat16", "float8_e4m3fn"])
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "bfloat16"])
 def test_types_pass_in_and_out(dtype):
     values = np.tile(np.float32([0, 1, 2, 64]), 9)
     expected = values.astype(dtype)
@@ -28,6 +28,13 @@ def test_types_pass_in_and_out(dtype):
     for view in (slice(None), slice(1, None), slice(None, None, -2)):
         wide = cast(dtype, "float32")(narrow[view])
         assert_array_equal(wide.get(), expected[view].astype(np.float32))
+
+
+def test_fp8_passes_as_a_view_of_bytes():
+    values, codes = np.float32([0.5, -3, 448]), cupy.zeros(3, "uint8")
+    view = lw.from_dlpack(codes).view("float8_e4m3fn", (3,))
+    cast("float32", "float8_e4m3fn")(cupy.asarray(values), view)
+    assert codes.get().tobytes() == values.astype(ml_dtypes.float8_e4m3fn).tobytes()
 
 
 def test_views_may_have_any_strides():
@@ -47,6 +54,7 @@ def test_bad_arrays_are_refused_and_left_alone():
         (lambda: successor()(x, cupy.broadcast_to(y[0], y.shape)), "one address"),
         (lambda: successor()(y[:, :8], y[:, 4:]), "overlap"),
         (lambda: cast("int32", "uint4")(x[0]), "CuPy cannot hold"),
+        (lambda: cast("int32", "float8_e5m2")(x[0]), "CuPy cannot hold"),
     ]:
         with pytest.raises(lw.ArgumentError, match=message):
             call()
