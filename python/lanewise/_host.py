@@ -3,7 +3,6 @@
 import functools
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -34,9 +33,13 @@ class Memory:
 @functools.cache
 def numpy_dtype(name: str) -> np.dtype[Any]:
     """A declared float that ml_dtypes lacks travels as its codes."""
-    for kind in (*np.sctypeDict.values(), getattr(ml_dtypes, name, None)):
-        if isinstance(kind, type) and issubclass(kind, np.generic) and np.dtype(kind).name == name:
-            return np.dtype(name)
+    if name in np.sctypeDict and np.dtype(name).name == name:
+        return np.dtype(name)
+    import ml_dtypes  # It takes longer to import than NumPy does.
+
+    kind = getattr(ml_dtypes, name, None)
+    if isinstance(kind, type) and issubclass(kind, np.generic):
+        return np.dtype(kind)
     return np.dtype(np.uint8 if _core.bits_of(name) <= 8 else np.uint16)
 
 

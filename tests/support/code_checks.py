@@ -36,10 +36,14 @@ class CodeChecks:
         for tool, sources in batches.items():
             if not sources:
                 continue
-            if tool not in self._compilers:
-                self._compilers[tool] = Chromium() if tool == "chromium" else Dawn()
-            for source, errors in zip(sources, self._compilers[tool].errors(sources), strict=True):
+            for source, errors in zip(sources, self.started(tool).errors(sources), strict=True):
                 assert not errors, f"Tint, in {tool}, rejects this WGSL: {errors}\n{source}"
+
+    def started(self, tool):
+        """Playwright allows one driver in a thread, so tests of pages share this Chromium."""
+        if tool not in self._compilers:
+            self._compilers[tool] = Chromium() if tool == "chromium" else Dawn()
+        return self._compilers[tool]
 
     def close(self):
         for compiler in self._compilers.values():

@@ -37,6 +37,9 @@ class Chromium:
     def errors(self, sources):
         return self._page.evaluate(COMPILE, sources)
 
+    def new_page(self):
+        return self._browser.new_page()
+
     def close(self):
         self._browser.close()
         self._playwright.stop()

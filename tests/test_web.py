@@ -1,0 +1,258 @@
+"""The JavaScript runtime, as a bundle carries it, in headless Chromium."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import bundles
+from support.browser import served
+
+import lanewise as lw
+
+pytestmark = pytest.mark.needs("chromium")
+
+ROOT = Path(__file__).parent.parent
+BASELINE = "webgpu:baseline"
+
+SET_UP = """async () => {
+  window.lw = await import("./bundle/lanewise.js");
+  window.openDevice = async (describe) => {
+    const adapter = await navigator.gpu.requestAdapter();
+    return adapter.requestDevice(describe(adapter));
+  };
+  window.device = await openDevice(lw.deviceDescriptor);
+  window.bundle = await lw.load(device);
+  window.ints = (values, shape = [values.length]) =>
+    lw.upload(device, Int32Array.from(values), shape, "int32");
+  window.read = async (tensor, Kind = Int32Array) => [
+    ...new Kind(await lw.download(device, tensor)),
+  ];
+}"""
+
+
+def step(target=BASELINE):
+    """(X[n], addend, Y[n]), which may run in place."""
+    n, addend = lw.var("n"), lw.scalar("addend", "int32")
+    X = lw.placeholder((n,), "int32", name="X")
+    Y = lw.compute((n,), lambda i: X[i] * 3 + addend, name="Y")
+    return lw.build(Y, [X, addend, Y], target)
+
+
+def row_sums(target):
+    X, k = lw.placeholder((3, 1000), "int32", name="X"), lw.reduce_axis(1000)
+    Y = lw.compute((3,), lambda i: lw.sum(X[i, k], k), name="Y")
+    return lw.build(Y, [X, Y], target)
+
+
+def with_subgroups(size):
+    return lw.Target(BASELINE, enable=["subgroups"], limits={"subgroup_size": size})
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    kernels = bundles.build_all(BASELINE, "vulkan:baseline")
+    kernels["step"] = step()
+    # SwiftShader's subgroups have four threads, and it lacks f16.
+    targets = [BASELINE, with_subgroups(32), with_subgroups(4)]
+    kernels["sums"] = [row_sums(target) for target in targets]
+    kernels["needs f16"] = step(lw.Target(BASELINE, enable=["f16"]))
+    kernels["for Vulkan"] = step("vulkan:baseline")
+    lw.export(folder / "bundle", kernels)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def page(site, code_checks):
+    with served(site) as url, code_checks.started("chromium").new_page() as page:
+        page.goto(url)
+        page.evaluate(SET_UP)
+        yield page
+
+
+def run(page, code, given=None):
+    """The value of a function's body, during which WebGPU must find nothing wrong."""
+    wrapped = f"""async (given) => {{
+      device.pushErrorScope("validation");
+      const value = await (async () => {{ {code} }})().catch(
+        (error) => error instanceof lw.LanewiseError ? String(error) : Promise.reject(error));
+      return [value, (await device.popErrorScope())?.message];
+    }}"""
+    value, complaint = page.evaluate(wrapped, given)
+    assert complaint is None
+    return value
+
+
+def in_page(page, name, output_type):
+    """A kernel of the bundle, called as Python calls one."""
+    code = """
+      const values = given.values.map((x) =>
+        x.bytes ? lw.upload(device, Uint8Array.from(x.bytes), x.shape, x.dtype) : x);
+      const outputs = (await bundle.kernel(given.name)).run(...values);
+      const last = outputs[0] ?? values.at(-1);
+      return [await read(last, Uint8Array), last.shape, outputs.length];"""
+
+    def describe(x):
+        if not isinstance(x, np.ndarray):
+            return x
+        return {"bytes": list(x.tobytes()), "shape": x.shape, "dtype": x.dtype.name}
+
+    def call(*values):
+        result = run(page, code, {"name": name, "values": list(map(describe, values))})
+        data, shape, is_new = result
+        array = np.frombuffer(bytes(data), output_type).reshape(shape)
+        return array if is_new else np.copyto(values[-1], array)
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("name", "output_type", "sizes"),
+    [
+        ("scale", "float32", [1001, 0, 4096]),
+        ("product", "int32", [37, 1]),
+        ("tally", "int32", [300, 2]),
+    ],
+)
+def test_kernels_run_at_any_extent(page, name, output_type, sizes):
+    for size in sizes:
+        bundles.KERNELS[name][1](in_page(page, name, output_type), size)
+
+
+def test_the_best_build_that_the_device_can_run_is_chosen(page):
+    code = """
+      const results = [];
+      for (const each of [device, await openDevice(() => ({}))]) {
+        const kernel = await (await lw.load(each, "bundle")).kernel("sums");
+        const [y] = kernel.run(lw.upload(each, Int32Array.from({length: 3000}, (_, i) => i)));
+        results.push([kernel.features, [...new Int32Array(await lw.download(each, y))]]);
+      }
+      return results;"""
+    sums = np.arange(3000).reshape(3, 1000).sum(1).tolist()
+    assert run(page, code) == [[["subgroups"], sums], [[], sums]]
+
+
+def test_many_calls_share_a_pass_and_their_bind_groups(page):
+    """More distinct scalars than one uniform buffer holds, all before anything is submitted."""
+    code = """
+      const kernel = await bundle.kernel("step");
+      const pair = [ints([1, 2, 3, 4, 5]), ints([0, 0, 0, 0, 0])];
+      let groups = 0;
+      const create = GPUDevice.prototype.createBindGroup;
+      device.createBindGroup = (descriptor) => (groups++, create.call(device, descriptor));
+      const encoder = device.createCommandEncoder();
+      const pass = encoder.beginComputePass();
+      for (let i = 0; i < given; i++) kernel.bind(pair[i % 2], -i, pair[1 - (i % 2)]).encode(pass);
+      pass.end();
+      device.queue.submit([encoder.finish()]);
+      delete device.createBindGroup;
+      return [await read(pair[0]), groups];"""
+    calls, expected = 1200, np.arange(1, 6, dtype=np.int32)
+    for i in range(calls):
+        expected = expected * 3 - i
+    values, groups = run(page, code, calls)
+    assert values == expected.tolist()
+    assert groups <= 6
+
+
+def test_a_call_is_encoded_again_in_place_on_part_of_the_pages_own_buffer(page):
+    code = """
+      const {STORAGE, COPY_SRC, COPY_DST} = GPUBufferUsage;
+      const buffer = device.createBuffer({size: 1024, usage: STORAGE | COPY_SRC | COPY_DST});
+      device.queue.writeBuffer(buffer, 0, new Int32Array(256).fill(1));
+      const part = {buffer, offset: 256, shape: [8]};
+      const [totals, keys] = [ints(Array(8).fill(0)), lw.upload(device, Uint8Array.of(1, 9), [2])];
+      const calls = [
+        (await bundle.kernel("step")).bind(part, 2, part),
+        (await bundle.kernel("tally")).bind(keys, totals.buffer),
+      ];
+      const encoder = device.createCommandEncoder();
+      for (const call of [...calls, ...calls]) call.encode(encoder);
+      device.queue.submit([encoder.finish()]);
+      return [await read({buffer}), await read(totals)];"""
+    assert run(page, code) == [[1] * 64 + [17] * 8 + [1] * 184, [0, 4, 0, 0, 0, 0, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("step.bind(x)", r"takes the arguments \(X, addend, Y\), and got 1"),
+        ("step.bind([1], 0)", "X is a tensor"),
+        ("step.bind(x, x)", "addend is a scalar of type int32"),
+        ("step.bind(x, 2 ** 31)", "addend is a scalar"),
+        ("step.bind(x, 0.5)", "addend is a scalar"),
+        ("step.bind(x.buffer, 0)", "No argument gives the extent n"),
+        ("step.bind({...x, dtype: 'int8'}, 0)", "dtype int32, not int8"),
+        ("step.bind({...x, shape: [2, 2]}, 0)", "shape of X must be 1 integers"),
+        ("step.bind({...x, shape: [-4]}, 0)", r"the shape \[-4\]"),
+        ("step.bind({...x, shape: [5]}, 0)", "X must have 32 bytes"),
+        ("step.bind({...x, shape: [2 ** 30]}, 0)", "limit of 134217728 bytes"),
+        ("step.bind({...x, offset: 4}, 0)", "start at a multiple of 256"),
+        ("step.bind(x, 0, ints([1]))", r"Y must have the shape \[4\], not \[1\]"),
+        ("step.bind(x, 0, device.createBuffer({size: 16, usage: 8}))", "usage STORAGE"),
+        ("step.bind(x, 0).encode(device)", "pass a GPUCommandEncoder"),
+        ("tally.bind({buffer: x.buffer, shape: [3]}, x.buffer)", "a multiple of 2"),
+        ("tally.bind({buffer: wide.buffer, shape: [2]}, wide)", "Keys and Totals share a buffer"),
+        ("bundle.kernel('absent')", 'no kernel "absent". Its kernels are: .*scale'),
+        ("bundle.kernel()", "Its kernels are"),
+        ("lw.load(navigator.gpu)", "must be a GPUDevice"),
+        ("lw.upload(device, [1])", "typed array"),
+    ],
+)
+def test_a_wrong_call_is_refused(page, call, message):
+    code = """
+      const [step, tally] = await Promise.all(["step", "tally"].map(bundle.kernel));
+      const [x, wide] = [ints([1, 2, 3, 4]), ints(Array(8).fill(0))];"""
+    assert re.match(f"ArgumentError: .*{message}", run(page, f"{code} await {call};"))
+
+
+def test_a_kernel_that_the_device_cannot_run_says_what_it_needs(page):
+    assert re.match("TargetError: .*needs f16", run(page, "await bundle.kernel('needs f16')"))
+    assert "no build for WebGPU" in run(page, "await bundle.kernel('for Vulkan')")
+
+
+def cut(path):
+    path.write_bytes(path.read_bytes()[:-20])
+
+
+def replace(path, old, new):
+    path.write_text(path.read_text().replace(old, new, 1))
+
+
+DAMAGE = {
+    "manifest.json is cut short": lambda folder: cut(folder / "manifest.json"),
+    "manifest.json .* edited": lambda folder: replace(folder / "manifest.json", "addend", "x"),
+    "manifest.json cannot be read.*404": lambda folder: (folder / "manifest.json").unlink(),
+    "not a bundle's": lambda folder: (folder / "manifest.json").write_text("null"),
+    "version 99": lambda folder: bundles.edit_manifest(folder, lambda m: m.update(version=99)),
+    "wgsl .* edited": lambda folder: replace(next(folder.glob("step*.wgsl")), "3", "4"),
+    "wgsl cannot be read": lambda folder: next(folder.glob("step*.wgsl")).unlink(),
+}
+
+
+@pytest.mark.parametrize("message", DAMAGE)
+def test_a_damaged_or_newer_bundle_is_refused(page, site, message):
+    name = f"damaged{list(DAMAGE).index(message)}"
+    DAMAGE[message](shutil.copytree(site / "bundle", site / name))
+    error = run(page, "await (await lw.load(device, given)).kernel('step')", name)
+    assert re.match(f"BundleError: .*{message}", error)
+
+
+def test_a_function_may_supply_the_files(page, site):
+    paths = [site / "bundle/manifest.json", *site.glob("bundle/*.wgsl")]
+    files = {path.name: path.read_text() for path in paths}
+    code = """
+      const own = await lw.load(device, async (name) => new TextEncoder().encode(given[name]));
+      const [y] = (await own.kernel("scale")).run(lw.upload(device, Int8Array.of(4), [1]), 0.5, 0n);
+      return read(y, Float32Array);"""
+    assert run(page, code, files) == [2]
+
+
+def test_the_types_declare_what_the_module_exports(page, site):
+    declarations = (site / "bundle/lanewise.d.ts").read_text()
+    declared = re.findall(r"^export (?:function|class) (\w+)", declarations, re.MULTILINE)
+    assert sorted(declared) == run(page, "return Object.keys(lw)")
