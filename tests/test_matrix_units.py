@@ -218,7 +218,7 @@ def test_few_rows_at_run_time_have_variants_of_their_own(units):
 def test_each_feature_can_be_done_without(units, unit, disable):
     source = check_default(units, 136, 72, 1200, "int8", unit=unit, disable=disable).source
     assert ("cp.async.bulk" in source) == (unit is not None and "tma" not in disable)
-    assert ("cp.async.cg" in source) == (disable == ["wgmma", "tma"])
+    assert ("cp.async.cg" in source) == ("tma" in disable and "async_copy" not in disable)
 
 
 @on_both
@@ -356,7 +356,7 @@ def test_tensorize_to_wgmma(units, dtype, tile, turned, options):
     check_product(kernel, *problem, turned=turned)
 
 
-@pytest.mark.parametrize(("slots", "rows"), [(2, 4), (3, 8)])
+@pytest.mark.parametrize(("slots", "rows"), [(1, 8), (2, 4), (3, 8)])
 def test_a_pipeline_without_a_matrix_unit(target, slots, rows):
     A, B, Y = product(19, 21, lw.var("depth", multiple_of=4), "int8")
     s = lw.Schedule(Y)
@@ -383,7 +383,7 @@ def test_a_pipeline_without_a_matrix_unit(target, slots, rows):
         (HOPPER, "float16", "mma", (24, 8, 16), {}, "divides 24 x 8 x 16"),
         (HOPPER, "float16", "mma", (128, 128, 16), {}, "more than 256 for each"),
         (HOPPER, "float16", "wgmma", (64, 64, 64), {"shared": False}, "Use cache_read"),
-        (HOPPER, "float16", "mma", (16, 8, 16), {"slots": 1}, "use 2 to"),
+        (HOPPER, "float16", "mma", (16, 8, 16), {"slots": 0}, "use 1 to"),
     ],
 )
 def test_refusals_say_why(architecture, dtype, unit, tile, options, message):

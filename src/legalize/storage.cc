@@ -12,6 +12,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "ir/instruction.h"
 #include "ir/rewrite.h"
 #include "legalize/legalize.h"
 #include "legalize/storage_lower.h"
@@ -57,6 +58,11 @@ void apply_swizzles(ir::Block& block, arith::Analyzer& analyzer) {
       swizzle(store->to, store->value->type, analyzer);
     if (auto* atomic = std::get_if<ir::Atomic>(&stmt))
       swizzle(atomic->at, atomic->value->type, analyzer);
+    auto* issue = std::get_if<ir::Issue>(&stmt);
+    if (issue == nullptr || issue->instruction->effect != ir::Effect::Copy) continue;
+    ir::Address chunk = {issue->places[0].buffer, issue->places[0].index, {}, {}};
+    swizzle(chunk, ir::uint32().with_lanes(4), analyzer);
+    issue->places[0].index = chunk.index;
   }
 }
 

@@ -177,8 +177,8 @@ void Stage::tensorize(const std::vector<Axis>& axes, const std::string& instruct
 
 void Stage::pipeline(const Axis& axis, std::int64_t slots) {
   const int loop = resolve(axis, "pipeline");
-  if (slots < 2 || slots > kMostSlots) {
-    throw ScheduleError(fmt::format("pipeline({}.{}, {}): use 2 to {} slots.", tensor_.name(),
+  if (slots < 1 || slots > kMostSlots) {
+    throw ScheduleError(fmt::format("pipeline({}.{}, {}): use 1 to {} slots.", tensor_.name(),
                                     axis.name(), slots, kMostSlots));
   }
   schedule::mark(stage_of(*state_, tensor_), loop, Mark::Pipeline, static_cast<int>(slots));

@@ -87,7 +87,13 @@ void choose_instruction(Tile& tile, const schedule::State& state,
     vars.at(loop.dimension) = loop.var;
     extents.at(loop.dimension) = static_cast<int>(*ir::as_int(loop.extent));
   }
-  if (std::ranges::min(extents) == 1) refuse_tensorize(tile, "each axis needs more than one step.");
+  if (const auto* single = std::ranges::find(extents, 1); single != extents.end()) {
+    refuse_tensorize(
+        tile, fmt::format("the loop over its {} has one step, which is less than any instruction "
+                          "takes. Split that axis by a multiple of the instruction's extent, even "
+                          "if the axis is shorter.",
+                          std::array{"rows", "columns", "depth"}.at(single - extents.begin())));
+  }
   const schedule::Reducer& reducer = *tile.stage.reducer;
   const auto operands = find_operands(reducer, [&](const Expr& factor, int direction) {
     return ir::uses(analyzer.simplify(ir::substitute(factor, tile.values)), vars.at(direction));

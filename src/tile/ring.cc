@@ -4,6 +4,7 @@
 //   for each step: wait for its tiles; barrier
 //                  start the loads of the step S - 1 on; body; store what they gave
 //
+// With one slot, the next step's loads wait in registers for a second barrier.
 // Past the end, the last step is filled again, into a slot that nothing will read.
 #include "tile/ring.h"
 
@@ -29,7 +30,7 @@ std::optional<ir::Place> chunk_at(const ir::Address& address, DType type,
                                   arith::Analyzer& analyzer) {
   const int lanes = type.lanes();
   if (type.total_bits() != 128 || type.is_bool() || address.count.defined() ||
-      address.buffer->swizzle_bytes != 0 || analyzer.alignment(address.index, lanes) != lanes) {
+      analyzer.alignment(address.index, lanes) != lanes) {
     return std::nullopt;
   }
   return ir::Place{address.buffer, floordiv(address.index, lanes), 16};
@@ -105,7 +106,8 @@ void synchronize(const TileKernel& kernel, ir::Block& out) {
 void overlap_steps(Context& context, const Tile& host, const Loop& loop, const Fill& fill,
                    ir::Block body, ir::Block& out) {
   const int slots = loop.dimension;
-  const bool copies = context.kernel.has_async_copies;
+  const int lead = std::max(slots - 1, 1);
+  const bool copies = context.kernel.has_async_copies && slots > 1;
   ir::Block all;
   for (const Tile* guest : host.guests) {
     if (ir::same(guest->ring_slot, loop.slot)) fill(*guest, all);
@@ -120,7 +122,7 @@ void overlap_steps(Context& context, const Tile& host, const Loop& loop, const F
   };
 
   ir::Block steps;
-  for (int step = 0; step < slots - 1; ++step) {
+  for (int step = 0; step < lead; ++step) {
     Halves first = fill_step(ir::make_index(step));
     append(steps, std::move(first.start));
     issue(target::commit_copies(), steps);
@@ -129,10 +131,11 @@ void overlap_steps(Context& context, const Tile& host, const Loop& loop, const F
   ir::Block step = {ir::Let{loop.slot, loop.var % slots}};
   issue(target::await_copies(slots - 2), step);
   synchronize(context.kernel, step);
-  Halves ahead = fill_step(loop.var + (slots - 1));
+  Halves ahead = fill_step(loop.var + lead);
   append(step, std::move(ahead.start));
   issue(target::commit_copies(), step);
   append(step, std::move(body));
+  if (slots == 1) step.emplace_back(ir::Barrier{});
   append(step, std::move(ahead.rest));
   steps.emplace_back(ir::For{loop.var, loop.extent, std::move(step)});
   issue(target::await_copies(0), steps);
