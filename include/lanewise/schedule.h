@@ -52,7 +52,8 @@ class Stage {
   void reorder(const std::vector<Axis>& axes);
   void unroll(const Axis& axis);
   void vectorize(const Axis& axis);
-  /// `thread` is "blockIdx.x" to "threadIdx.z". A reduction axis reduces across its threads.
+  /// `thread` is "blockIdx.x" to "threadIdx.z", or "cluster". A reduction axis reduces across its
+  /// threads, or across the blocks of the cluster.
   void bind(const Axis& axis, const std::string& thread);
   /// "dp4a" takes a reduction axis; "mma", "wgmma" and "coopmat" take rows, columns and one.
   void tensorize(const std::vector<Axis>& axes, const std::string& instruction);

@@ -51,7 +51,8 @@ void bind_stage(nb::module_& module) {
                [](const Values& v) { to_stage(v[0]).unroll(to_axis(v[1])); });
   scope.define("vectorize(self, axis)", "Makes the steps of an axis the lanes of a vector.",
                [](const Values& v) { to_stage(v[0]).vectorize(to_axis(v[1])); });
-  scope.define("bind(self, axis, thread)", "Spreads an axis over 'blockIdx.x' to 'threadIdx.z'.",
+  scope.define("bind(self, axis, thread)",
+               "Spreads an axis over 'blockIdx.x' to 'threadIdx.z', or a 'cluster'.",
                [](const Values& v) { to_stage(v[0]).bind(to_axis(v[1]), v[2].text()); });
   scope.define("tensorize(self, axes, instruction)",
                "Computes one axis, or a list of them, with 'dp4a', 'mma', 'wgmma' or 'coopmat'.",

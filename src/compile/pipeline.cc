@@ -1,6 +1,7 @@
 // From a schedule to code and a launch plan.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <string_view>
 #include <utility>
@@ -107,6 +108,11 @@ Compiled::Compiled(const Schedule& schedule, const std::vector<Parameter>& param
   tile::Lowered lowered = tile::lower(schedule, interface.tensors, capabilities, chooser);
   tiles = std::move(lowered.tiles);
   threads = std::move(lowered.program);
+  const bool in_place = std::ranges::any_of(
+      interface.signature.arguments, [](const auto& slot) { return !slot.may_overwrite.empty(); });
+  for (ir::Variant& variant : threads.variants) {
+    for (ir::Kernel& kernel : variant.kernels) kernel.may_run_in_place = in_place;
+  }
   legal = threads;
   const std::vector<ir::Kernel> kernels = legalize_all(legal, capabilities);
   module = language_of(target).emit(kernels, capabilities);

@@ -26,9 +26,10 @@ class Planner {
     launch.entry = entry.name;
     launch.threads = kernel.threads;
     launch.shared_bytes = entry.shared_bytes;
-    launch.starts_early = target::starts_early(kernel);
+    launch.starts_early = kernel.starts_early;
     std::ranges::transform(kernel.grid, launch.grid.begin(),
                            [&](const Expr& extent) { return symbols_.formula(extent); });
+    if (kernel.cluster > 1) launch.grid[0] = symbols_.formula(kernel.grid[0] * kernel.cluster);
     for (const ir::Buffer& buffer : kernel.buffers) {
       if (buffer->space == ir::Space::Global) launch.bindings.push_back(binding(kernel, buffer));
     }

@@ -20,6 +20,8 @@ std::string describe(const ir::Kernel& kernel, const runtime::Launch& launch) {
       fmt::format("  launch {}: grid ({}), {} in a block\n", launch.entry, fmt::join(grid, ", "),
                   counted(kernel.threads, "thread", "threads"));
   const auto line = [&](const std::string& content) { text += fmt::format("    {}\n", content); };
+  if (kernel.cluster > 1)
+    line(fmt::format("a cluster of {} blocks at each point of the grid", kernel.cluster));
   line(fmt::format("shared memory: {} bytes", launch.shared_bytes));
   for (const std::string& note : kernel.notes) line(note);
   return text;

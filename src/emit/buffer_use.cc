@@ -61,7 +61,7 @@ std::vector<BufferUse> buffer_uses(const ir::Kernel& kernel) {
   for (BufferUse& use : uses) {
     if (use.types.empty()) use.types.push_back(use.buffer->type);
   }
-  mark_overlaps(uses);
+  if (kernel.may_run_in_place) mark_overlaps(uses);
   return uses;
 }
 

@@ -14,8 +14,8 @@ namespace lanewise::ir {
 /// What an instruction does with the `places` and `operands` of its Issue.
 enum class Effect : std::uint8_t {
   /// total (+)= a * b^T, by each aligned group of `MatrixShape::threads` threads. Places: the
-  /// total,
-  /// then each of a and b that lies in shared memory. Operands: the others, as vectors of uint32.
+  /// total, then each of a and b that lies in shared memory. Operands: the others, as vectors of
+  /// uint32.
   Multiply,
   /// Ends this thread's multiplications that are `late`: until then they may still read their
   /// operands and write their totals. Place: the buffer of totals.
@@ -34,26 +34,31 @@ enum class Effect : std::uint8_t {
   AwaitCopies,
 
   /// Starts a copy of `box` from a global tensor, with zeros for what lies outside it, to dense
-  /// rows.
-  /// Places: shared, the tensor (index 0), a signal that then gets the box's bytes. Operands: the
-  /// int32 origin, outermost axis first.
+  /// rows. Places: shared, the tensor (index 0), a signal that then gets the box's bytes. Operands:
+  /// the int32 origin, outermost axis first. If `count` is not 0, that many blocks of the cluster
+  /// all get the bytes, each in its own memory and on its own signal.
   Fetch,
+  /// Starts a store to a block of the cluster. Places, both in that block: shared, a signal that
+  /// then gets the bytes. Operands: its int32 rank, and a vector of `count` uint32.
+  Send,
 
   // A signal is 8 bytes of shared memory. Its phase ends, and the next begins, once `count`
-  // arrivals
-  // and all the bytes that they announced have come. Whoever waits for that sees what the arriving
+  // arrivals and all the bytes that they announced have come. Whoever waits for that sees what the
+  // arriving
   // threads did before, and the fetched bytes.
 
   /// Sets the `count` of the signal at the place. A barrier must follow before its use.
   InitSignal,
-  /// One arrival, which announces `count` bytes.
+  /// One arrival, which announces `count` bytes. An int32 operand, if there is one, is the rank
+  /// of the block whose signal is meant.
   Arrive,
   /// Waits until the phase of the uint32 operand's parity has ended; one of parity 1 counts as
-  /// ended
-  /// at the start. While it waits, threads in the other arm of an If around it run on.
+  /// ended at the start. While it waits, threads in the other arm of an If around it run on.
   Wait,
   /// A barrier among the threads of one subgroup.
   Converge,
+  /// A barrier among all the threads of the cluster, which shows them each other's new signals.
+  Meet,
 
   /// Nothing that the program can see: a fence between units of the hardware, or a hint.
   None,

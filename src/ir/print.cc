@@ -98,10 +98,13 @@ class Printer {
                           name(buffer), buffer->type.name(),
                           buffer->space == Space::Global ? "" : fmt::to_string(buffer->size));
     }
-    for (std::size_t axis = 0; axis < kernel.block.size(); ++axis) {
+    for (std::size_t axis = 0; axis < kernel.grid.size(); ++axis) {
       if (!kernel.block[axis].defined()) continue;
       text += fmt::format("  block.{} {} < ", "xyz"[axis], expression(kernel.block[axis]));
       text += expression(kernel.grid[axis]) + '\n';
+    }
+    if (kernel.block[kCluster].defined()) {
+      text += fmt::format("  rank {} < {}\n", expression(kernel.block[kCluster]), kernel.cluster);
     }
     text += fmt::format("  thread {} < {}\n", expression(kernel.thread), kernel.threads);
     return text + block(kernel.body, 2);

@@ -34,7 +34,7 @@ struct BufferNode {
   Expr length = {};
   /// 32, 64 or 128 for a shared buffer whose rows of that length are spread over the banks: bits 4
   /// and up of an offset within a row are XORed with bits 7 and up of the offset. Legal loads and
-  /// stores have that in their index; the places of an Issue never do.
+  /// stores have that in their index, as copies do; the places of other instructions never do.
   int swizzle_bytes = 0;
 };
 using Buffer = std::shared_ptr<const BufferNode>;
@@ -163,13 +163,19 @@ struct Parameter {
   int word = 0;
 };
 
+/// After the three axes of the grid: a block's rank in its cluster.
+inline constexpr int kCluster = 3;
+
 /// One entry point. Blocks are one-dimensional; the grid has three axes.
 struct Kernel {
   std::string name;  ///< Any text.
   int threads = 1;
   Expr thread;                ///< A variable in [0, threads).
-  std::array<Expr, 3> block;  ///< Variables; undefined for an axis that is not used.
+  std::array<Expr, 4> block;  ///< Variables; undefined for an axis that is not used.
   std::array<Expr, 3> grid;   ///< Host expressions, all defined. A grid with a zero runs nothing.
+  /// The blocks at each point of the grid. They run together, and instructions can reach each
+  /// other's shared memory.
+  int cluster = 1;
   std::vector<Parameter> parameters;
   /// Every buffer that the body uses. Global ones are bound in this order. Shared and local ones
   /// start with no value.
@@ -179,6 +185,10 @@ struct Kernel {
   bool wide_indices = false;
   /// Whether a block is meant to have a processor, and all its registers, to itself.
   bool fills_processor = false;
+  /// Whether it may start before the launch before it has ended, and awaits that by itself.
+  bool starts_early = false;
+  /// Whether a call may pass one piece of memory as both an input and an output.
+  bool may_run_in_place = true;
   /// Lines for the report: choices made, fallbacks and their reasons.
   std::vector<std::string> notes;
 };

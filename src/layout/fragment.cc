@@ -1,6 +1,7 @@
 #include "layout/fragment.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace lanewise::layout {
 namespace {
@@ -74,6 +75,20 @@ ir::Fragment transposed(ir::Fragment fragment) {
     for (ir::Digit& digit : *digits) digit.axis = 1 - digit.axis;
   }
   return fragment;
+}
+
+Digits take_highest(Digits& digits, int parts) {
+  Digits taken;
+  while (!digits.empty()) {
+    ir::Digit& highest = digits.back();
+    const int extent = std::gcd(highest.extent, parts);
+    parts /= extent;
+    highest.extent /= extent;
+    taken.insert(taken.begin(), {extent, highest.axis, highest.stride * highest.extent});
+    if (highest.extent > 1) break;
+    digits.pop_back();
+  }
+  return taken;
 }
 
 int run_of(const ir::Fragment& fragment) {

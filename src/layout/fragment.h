@@ -25,6 +25,10 @@ ir::Fragment with_rows_together(ir::Fragment fragment);
 /// With rows and columns exchanged.
 ir::Fragment transposed(ir::Fragment fragment);
 
+/// Removes the highest digits, or parts of them, whose count is the largest that divides `parts`,
+/// and returns them.
+Digits take_highest(Digits& digits, int parts);
+
 /// The neighbouring columns that one thread holds.
 int run_of(const ir::Fragment& fragment);
 

@@ -29,7 +29,9 @@ Expr ceil_div(const Expr& a, const Operand& b) { return floordiv(a + b - 1, b); 
 class GridFolder {
  public:
   GridFolder(ir::Kernel& kernel, const runtime::Limits& limits)
-      : kernel_(kernel), limits_{limits.grid_x, limits.grid_yz, limits.grid_yz} {}
+      : kernel_(kernel),
+        limits_{std::max<std::int64_t>(limits.grid_x / kernel.cluster, 1), limits.grid_yz,
+                limits.grid_yz} {}
 
   void run() {
     std::vector<int> large;
@@ -80,7 +82,7 @@ class GridFolder {
 
   /// All the blocks are numbered in one sequence, and each finds its place by division.
   void fold_all() {
-    const std::array<Expr, kAxes> blocks = kernel_.block;
+    const auto blocks = kernel_.block;
     const std::array<Expr, kAxes> extents = {non_negative(extent(0)), non_negative(extent(1)),
                                              non_negative(extent(2))};
     const Expr total = extents[0] * extents[1] * extents[2];

@@ -32,6 +32,9 @@ bool Issues::run(const ir::Issue& issue, Threads threads, Rows rows) {
     case Effect::Fetch:
       fetch(site, signals_, symbols_);
       break;
+    case Effect::Send:
+      send(site, signals_);
+      break;
     case Effect::InitSignal:
       signals_.initialize(site);
       break;
@@ -43,10 +46,16 @@ bool Issues::run(const ir::Issue& issue, Threads threads, Rows rows) {
     case Effect::Converge: {
       const int threads = std::max(issue.instruction->count, kSubgroup);
       for (const int first : site.groups(threads, "subgroup barrier")) {
-        launch_.order().meet(first, std::min(threads, launch_.threads() - first));
+        launch_.order().meet(
+            first, std::min(threads, launch_.block_threads() - first % launch_.block_threads()));
       }
       break;
     }
+    case Effect::Meet:
+      launch_.require({std::ssize(threads) == launch_.threads() ? 1U : 0U, 0, {}}, threads[0],
+                      "not all the threads of a cluster reach its barrier");
+      launch_.order().meet(0, launch_.threads());
+      break;
     case Effect::None:
       break;
   }

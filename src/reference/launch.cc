@@ -74,8 +74,8 @@ std::pair<std::string_view, int> unit_of(const ir::BufferNode& buffer) {
 
 Launch::Launch(const ir::Kernel& kernel, const std::vector<std::span<std::byte>>& globals,
                const Symbols& symbols, bool strict)
-    : kernel_(kernel), strict_(strict), order_(kernel.threads) {
-  bool meets_without_barriers = false;
+    : kernel_(kernel), strict_(strict), order_(threads()) {
+  bool meets_without_barriers = has_issues_ = kernel.cluster > 1;
   ir::visit(kernel.body, [&](const ir::Stmt& stmt) {
     const auto* issue = std::get_if<ir::Issue>(&stmt);
     if (issue == nullptr) return;
@@ -99,17 +99,22 @@ Launch::Launch(const ir::Kernel& kernel, const std::vector<std::span<std::byte>>
       buffer.storage = Storage(*global);
       buffer.bits = static_cast<std::int64_t>(global->size()) * 8;
       ++global;
-    } else if (node->space == Space::Shared) {
-      buffer.storage = Storage(buffer.bits);
-    } else {
-      buffer.thread_stride = (buffer.bits + 7) / 8 * 8;
-      buffer.storage = Storage(buffer.thread_stride * kernel.threads);
+    }
+    const bool is_local = node->space == Space::Local;
+    const int alignment = is_local ? 8 : kWidestStore;
+    const std::int64_t stride = (buffer.bits + alignment - 1) / alignment * alignment;
+    buffer.starts.resize(threads());
+    if (node->space != Space::Global) {
+      for (int thread = 0; thread < threads(); ++thread) {
+        buffer.starts[thread] = stride * (is_local ? thread : thread / kernel.threads);
+      }
+      buffer.storage = Storage(buffer.starts.back() + stride);
     }
     buffer.is_opaque = usage.is_opaque;
     // A write to one component of a declared vector may write all of them.
     const int grain = node->type.is_vector() ? node->type.total_bits() : usage.narrowest;
     if (node->space == Space::Shared && (usage.is_issued || meets_without_barriers)) {
-      buffer.history.emplace(buffer.bits, grain & -grain);
+      buffer.history.emplace(buffer.starts.back() + buffer.bits, grain & -grain);
     } else if (strict && usage.is_written && node->space != Space::Local) {
       buffer.races.emplace(buffer.bits, grain & -grain, node->space == Space::Shared);
     }
@@ -146,10 +151,12 @@ void Launch::start_block() {
   }
 }
 
-void Launch::barrier(bool global) {
+void Launch::barrier(Threads threads, bool global) {
   ++shared_epoch_;
   if (global) ++global_epoch_;
-  if (has_issues_) order_.meet(0, kernel_.threads);
+  for (std::size_t at = 0; has_issues_ && at < threads.size(); at += kernel_.threads) {
+    order_.meet(threads[at] / kernel_.threads * kernel_.threads, kernel_.threads);
+  }
 }
 
 bool Launch::rewind() {
@@ -204,7 +211,8 @@ void Launch::note(Buffer& buffer, Touch touch, int thread, std::int64_t begin, s
   if (buffer.is_opaque || (!buffer.is_lent.empty() && buffer.is_lent[thread])) {
     report_total(buffer, touch, thread, begin);
   }
-  if (buffer.history) record(buffer, deed(touch, thread), begin, end, order_.known_to(thread));
+  if (buffer.history)
+    record(buffer, deed(touch, thread), begin, end, order_.known_to(thread), thread);
   if (!buffer.races) return;
   const Visit visit = visit_of(buffer, touch, thread);
   if (const auto rival = buffer.races->note(visit, begin, end)) {
@@ -214,7 +222,7 @@ void Launch::note(Buffer& buffer, Touch touch, int thread, std::int64_t begin, s
 
 void Launch::read(const Buffer& from, int thread, std::int64_t place, int width,
                   Value& value) const {
-  if (from.storage.read(thread * from.thread_stride + place, width, value)) return;
+  if (from.storage.read(from.starts[thread] + place, width, value)) return;
   value.cause = {.number = place + std::countr_zero(value.undefined),
                  .subject = static_cast<std::uint32_t>(&from - buffers_.data()),
                  .thread = static_cast<std::uint32_t>(thread),
@@ -278,7 +286,7 @@ void Launch::store(const Access& access, Threads threads, Rows operands) {
       const Value& value = operands[2 + lane][thread];
       const std::int64_t place = first + lane * access.width;
       require_storable(buffer, place, value, thread);
-      buffer.storage.write(thread * buffer.thread_stride + place, access.width, value);
+      buffer.storage.write(buffer.starts[thread] + place, access.width, value);
     }
   }
 }
@@ -305,7 +313,7 @@ void Launch::update(const Access& access, const ir::LaneOp& op, Threads threads,
     read(buffer, thread, place, kWordBits - spare, value);
     value = apply(op, Rules::Logical, operand, value, value);
     require_storable(buffer, place, value, thread);
-    buffer.storage.write(thread * buffer.thread_stride + place, kWordBits - spare, value);
+    buffer.storage.write(buffer.starts[thread] + place, kWordBits - spare, value);
   }
 }
 
@@ -316,11 +324,11 @@ void Launch::require_all(Threads threads, std::string_view construct) const {
 }
 
 void Launch::require_groups(Threads threads, int size, std::string_view construct) const {
-  if (!strict_ || std::ssize(threads) == kernel_.threads) return;
+  if (!strict_ || std::ssize(threads) == this->threads()) return;
   int missing = 0;
   while (!threads.empty()) {
-    const int first = threads[0] / size * size;
-    const int count = std::min(size, kernel_.threads - first);
+    const int first = threads[0] - threads[0] % kernel_.threads % size;
+    const int count = std::min(size, kernel_.threads - first % kernel_.threads);
     int present = 0;
     while (present < count && present < std::ssize(threads) &&
            threads[present] == first + present) {
@@ -334,7 +342,8 @@ void Launch::require_groups(Threads threads, int size, std::string_view construc
   report(fmt::format("Divergent {}", construct),
          fmt::format("{} reaches a {} that thread {} does not. Move it out of the condition or "
                      "the loop in which threads differ.",
-                     name_thread(threads[0], blocks_started_ - 1), construct, missing));
+                     name_thread(threads[0], blocks_started_ - 1), construct,
+                     missing % kernel_.threads));
 }
 
 void Launch::require(const Value& condition, int thread, std::string_view message) const {
@@ -346,9 +355,14 @@ void Launch::require(const Value& condition, int thread, std::string_view messag
 }
 
 std::string Launch::name_thread(int thread, std::uint32_t block) const {
-  if (grid_[1] == 1 && grid_[2] == 1) return fmt::format("thread {} of block {}", thread, block);
-  return fmt::format("thread {} of block ({}, {}, {})", thread, block % grid_[0],
-                     block / grid_[0] % grid_[1], block / grid_[0] / grid_[1]);
+  const std::string point =
+      grid_[1] == 1 && grid_[2] == 1
+          ? fmt::to_string(block)
+          : fmt::format("({}, {}, {})", block % grid_[0], block / grid_[0] % grid_[1],
+                        block / grid_[0] / grid_[1]);
+  if (kernel_.cluster == 1) return fmt::format("thread {} of block {}", thread, point);
+  return fmt::format("thread {} of block {} of cluster {}", thread % kernel_.threads,
+                     thread / kernel_.threads, point);
 }
 
 std::string Launch::name_place(const Buffer& buffer, std::int64_t place) const {

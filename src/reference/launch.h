@@ -1,4 +1,6 @@
 // The memory of a running kernel, and the faults that its threads can commit there.
+//
+// The blocks of a cluster run as one, whose threads are numbered through all of them.
 #pragma once
 
 #include <array>
@@ -34,7 +36,8 @@ class Launch {
     const ir::BufferNode* node = nullptr;
     Storage storage;
     std::int64_t bits = 0;
-    std::int64_t thread_stride = 0;  ///< In bits; zero unless the buffer is local.
+    /// For each thread, the bit at which its own copy starts, or its block's.
+    std::vector<std::int64_t> starts;
     std::optional<RaceDetector> races;
     std::vector<std::byte> original;  ///< Of a global buffer, if `rewind` may need it.
     /// Takes the place of `races` where more than barriers order the accesses.
@@ -53,7 +56,8 @@ class Launch {
   Access describe(const ir::Address& address, DType type, std::int64_t owned = 1) const;
 
   void start_block();
-  void barrier(bool global);
+  /// In each block that has threads among these.
+  void barrier(Threads threads, bool global);
   /// Whether the launch must run again to find all races. If so, memory is as it was at first.
   bool rewind();
 
@@ -62,7 +66,7 @@ class Launch {
   void store(const Access& access, Threads threads, Rows operands);
   void update(const Access& access, const ir::LaneOp& op, Threads threads, Rows operands);
 
-  /// Raises unless every thread of the block is among `threads`.
+  /// Raises unless `threads` are whole blocks.
   void require_all(Threads threads, std::string_view construct) const;
   /// Raises unless `threads` are whole aligned groups of `size`; the block's end may cut the last.
   void require_groups(Threads threads, int size, std::string_view construct) const;
@@ -71,7 +75,10 @@ class Launch {
 
   // For instructions. Offsets and lengths are in bytes.
   bool has_issues() const { return has_issues_; }
-  int threads() const { return kernel_.threads; }
+  int threads() const { return kernel_.threads * kernel_.cluster; }
+  int block_threads() const { return kernel_.threads; }
+  /// The first thread of the block of that rank.
+  int leader(int rank, int thread) const;
   Order& order() { return order_; }
   Buffer& buffer(const ir::Buffer& node) { return buffers_[positions_.at(node.get())]; }
   /// One that `thread` does itself, now.
@@ -80,9 +87,10 @@ class Launch {
   }
   void require_inside(const Buffer& buffer, Touch touch, int thread, std::int64_t offset,
                       std::int64_t bytes) const;
-  /// Checks an access. If several threads make it, `known` is what they all know.
+  /// Checks an access. If several threads make it, `known` is what they all know. It goes to the
+  /// memory of the block of `owner`, or else to that of their own.
   void touch(Buffer& buffer, const Deed& deed, std::int64_t offset, std::int64_t bytes,
-             const Knowledge* known = nullptr);
+             const Knowledge* known = nullptr, std::optional<int> owner = {});
   /// Checks nothing. `place` and `width` are in bits.
   void read(const Buffer& from, int thread, std::int64_t place, int width, Value& value) const;
   std::string name_thread(int thread) const { return name_thread(thread, blocks_started_ - 1); }
@@ -99,7 +107,7 @@ class Launch {
   Visit visit_of(const Buffer& buffer, Touch touch, int thread) const;
   void note(Buffer& buffer, Touch touch, int thread, std::int64_t begin, std::int64_t end);
   void record(Buffer& buffer, const Deed& deed, std::int64_t begin, std::int64_t end,
-              const Knowledge& known);
+              const Knowledge& known, int owner);
   void blur_contested(const Access& access, int thread, std::int64_t place, Value& value) const;
   void require_storable(const Buffer& buffer, std::int64_t place, const Value& value,
                         int thread) const;

@@ -23,6 +23,12 @@ const AgentText& text_of(const Deed& deed) { return kAgents[static_cast<int>(dee
 
 }  // namespace
 
+int Launch::leader(int rank, int thread) const {
+  require({rank >= 0 && rank < kernel_.cluster ? 1U : 0U, 0, {}}, thread,
+          "an instruction names a block outside the cluster");
+  return rank * kernel_.threads;
+}
+
 void Launch::require_inside(const Buffer& buffer, Touch touch, int thread, std::int64_t offset,
                             std::int64_t bytes) const {
   if (offset < 0 || offset > buffer.bits / 8 - bytes)
@@ -30,27 +36,28 @@ void Launch::require_inside(const Buffer& buffer, Touch touch, int thread, std::
 }
 
 void Launch::touch(Buffer& buffer, const Deed& deed, std::int64_t offset, std::int64_t bytes,
-                   const Knowledge* known) {
+                   const Knowledge* known, std::optional<int> owner) {
   require_inside(buffer, deed.touch, deed.thread, offset, bytes);
   if (buffer.history) {
     record(buffer, deed, offset * 8, (offset + bytes) * 8,
-           known != nullptr ? *known : order().known_to(deed.thread));
+           known != nullptr ? *known : order().known_to(deed.thread), owner.value_or(deed.thread));
   } else {
     note(buffer, deed.touch, deed.thread, offset * 8, (offset + bytes) * 8);
   }
 }
 
 void Launch::record(Buffer& buffer, const Deed& deed, std::int64_t begin, std::int64_t end,
-                    const Knowledge& known) {
+                    const Knowledge& known, int owner) {
+  const std::int64_t start = buffer.starts[owner];
   const std::optional<History::Rival> rival =
-      buffer.history->note(deed, begin, end, order(), known);
+      buffer.history->note(deed, start + begin, start + end, order(), known);
   if (!rival) return;
   const auto name = [&](const Deed& each) {
     return fmt::format("{}{} {}", text_of(each).prefix, name_thread(each.thread),
                        verb_of(each.touch));
   };
   report("Race", fmt::format("{} {}, and {} it. {}", name(rival->deed),
-                             name_place(buffer, std::max(begin, rival->place)), name(deed),
+                             name_place(buffer, std::max(begin, rival->place - start)), name(deed),
                              text_of(rival->deed).advice));
 }
 

@@ -151,7 +151,7 @@ void add_product(const Site& site, int first, const Factor& a, const Factor& b) 
   for_each_total(site, first, [&](int thread, std::int64_t place, int at) {
     Value total = flaws.empty() ? Value() : flaws[at];
     total.bits = totals[at];
-    buffer.storage.write(thread * buffer.thread_stride + place, kTotalBits, total);
+    buffer.storage.write(buffer.starts[thread] + place, kTotalBits, total);
   });
 }
 
@@ -232,7 +232,7 @@ void Multiplier::clear(const Site& site) {
   Launch::Buffer& total = site.buffer(0);
   for (const int first : site.groups(site.instruction().matrix->threads, kConstruct)) {
     for_each_total(site, first, [&](int thread, std::int64_t place, int) {
-      total.storage.write(thread * total.thread_stride + place, kTotalBits, {});
+      total.storage.write(total.starts[thread] + place, kTotalBits, {});
     });
   }
 }
@@ -250,7 +250,7 @@ void Multiplier::spill(const Site& site) {
     Value total;
     for_each_total(site, first, [&](int thread, std::int64_t place, int at) {
       launch.read(site.buffer(0), thread, place, kTotalBits, total);
-      to.storage.write(start * 8 + at * kTotalBits, kTotalBits, total);
+      to.storage.write(to.starts[thread] + start * 8 + at * kTotalBits, kTotalBits, total);
     });
   }
 }

@@ -14,17 +14,22 @@ std::string name_signal(const Launch::Buffer& buffer, std::int64_t offset) {
 }  // namespace
 
 void Signals::finish_block() {
-  const Order& order = launch_.order();
-  launch_.barrier(/*global=*/false);
+  Order& order = launch_.order();
+  for (int first = 0; first < launch_.threads(); first += launch_.block_threads()) {
+    order.meet(first, launch_.block_threads());
+  }
   for (const auto& [place, signal] : signals_) {
-    const std::optional<Deed>& fetch = signal.last_fetch;
-    if (!fetch || Order::seen(order.known_to(0), signal.party) >= order.end_of(fetch->event)) {
+    const std::optional<Deed>& visit = signal.last_visit;
+    if (!visit ||
+        Order::seen(order.known_to(signal.owner), signal.party) >= order.end_of(visit->event)) {
       continue;
     }
-    launch_.report("Unfinished fetch",
-                   fmt::format("{} starts a fetch, and the block ends before any thread has "
-                               "waited for it on {}.",
-                               launch_.name_thread(fetch->thread), signal.name));
+    const bool is_fetch = visit->agent == Agent::Fetch;
+    launch_.report(
+        is_fetch ? "Unfinished fetch" : "Unseen arrival",
+        fmt::format("{} {}, and the block ends before any thread has waited for it on {}.",
+                    launch_.name_thread(visit->thread),
+                    is_fetch ? "starts a fetch" : "signals to another block", signal.name));
   }
   signals_.clear();
 }
@@ -35,23 +40,24 @@ void Signals::initialize(const Site& site) {
   for (const int thread : site.threads) {
     const std::int64_t offset = site.offset(0, thread, kSignalBytes);
     launch_.touch(buffer, launch_.deed(Touch::Write, thread), offset, kSignalBytes);
-    signals_[{&buffer, offset}] = {.name = name_signal(buffer, offset),
-                                   .party = order.add_party(),
-                                   .count = site.instruction().count,
-                                   .event = order.begin()};
+    signals_[{&buffer, buffer.starts[thread] / 8 + offset}] = {.name = name_signal(buffer, offset),
+                                                               .owner = thread,
+                                                               .party = order.add_party(),
+                                                               .count = site.instruction().count,
+                                                               .event = order.begin()};
   }
 }
 
-Signals::Signal& Signals::find(const Site& site, int place, int thread) {
+Signals::Signal& Signals::find(const Site& site, int place, int thread, int owner) {
   Launch::Buffer& buffer = site.buffer(place);
   const std::int64_t offset = site.offset(place, thread, kSignalBytes);
-  const auto found = signals_.find({&buffer, offset});
+  const auto found = signals_.find({&buffer, buffer.starts[owner] / 8 + offset});
   if (found == signals_.end()) {
     launch_.report("Unset signal",
                    fmt::format("{} uses {}, which nothing has set up.", launch_.name_thread(thread),
                                name_signal(buffer, offset)));
   }
-  launch_.touch(buffer, launch_.deed(Touch::Read, thread), offset, kSignalBytes);
+  launch_.touch(buffer, launch_.deed(Touch::Read, thread), offset, kSignalBytes, nullptr, owner);
   return found->second;
 }
 
@@ -70,7 +76,12 @@ void Signals::advance(Signal& signal) {
 
 void Signals::arrive(const Site& site) {
   for (const int thread : site.threads) {
-    Signal& signal = find(site, 0, thread);
+    const bool is_own = site.issue.operands.empty();
+    const int owner = is_own ? thread : launch_.leader(site.number(0, thread), thread);
+    Signal& signal = find(site, 0, thread, owner);
+    if (owner / launch_.block_threads() != thread / launch_.block_threads()) {
+      signal.last_visit = {.event = signal.event, .thread = static_cast<std::uint16_t>(thread)};
+    }
     if (++signal.arrivals > signal.count) {
       launch_.report("Surplus arrival",
                      fmt::format("{} arrives at {}, which already has its {} arrivals.",
@@ -82,13 +93,13 @@ void Signals::arrive(const Site& site) {
   }
 }
 
-Deed Signals::deliver(const Site& site, int place, int thread, std::int64_t bytes) {
-  Signal& signal = find(site, place, thread);
+Deed Signals::deliver(const Site& site, int place, int thread, int owner, std::int64_t bytes) {
+  Signal& signal = find(site, place, thread, owner);
   Deed deed = launch_.deed(Touch::Write, thread);
   deed.event = signal.event;
   deed.signal = static_cast<std::uint16_t>(signal.party);
   deed.agent = Agent::Fetch;
-  signal.last_fetch = deed;
+  signal.last_visit = deed;
   signal.missing_bytes -= bytes;
   advance(signal);
   return deed;
@@ -96,7 +107,7 @@ Deed Signals::deliver(const Site& site, int place, int thread, std::int64_t byte
 
 bool Signals::wait(const Site& site) {
   for (const int thread : site.threads) {
-    const Signal& signal = find(site, 0, thread);
+    const Signal& signal = find(site, 0, thread, thread);
     if (signal.phase % 2 != (site.number(0, thread) & 1)) continue;
     waiting_[site.threads.front()] = {&signal, site.threads.back()};
     return false;
@@ -104,7 +115,7 @@ bool Signals::wait(const Site& site) {
   waiting_.erase(site.threads.front());
   Order& order = launch_.order();
   for (const int thread : site.threads) {
-    const Signal& signal = find(site, 0, thread);
+    const Signal& signal = find(site, 0, thread, thread);
     if (Order::seen(order.known_to(thread), signal.party) < signal.earlier_end) {
       launch_.report("Ambiguous wait",
                      fmt::format("{} waits for phase {} of {}, but may come before phase {} has "

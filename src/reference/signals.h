@@ -12,15 +12,16 @@ class Signals {
  public:
   explicit Signals(Launch& launch) : launch_(launch) {}
 
-  /// Raises if a fetch may still be writing the block's memory.
+  /// Raises if a fetch, or another block, may still be writing a block's memory.
   void finish_block();
 
   void initialize(const Site& site);
   void arrive(const Site& site);
   /// Whether all the threads may go on.
   bool wait(const Site& site);
-  /// Gives `bytes` to the signal at that place, and returns the deed of writing them.
-  Deed deliver(const Site& site, int place, int thread, std::int64_t bytes);
+  /// Gives `bytes` to the signal at that place in the block of thread `owner`, and returns the deed
+  /// of writing them.
+  Deed deliver(const Site& site, int place, int thread, int owner, std::int64_t bytes);
 
   /// Names the waits that did not pass.
   [[noreturn]] void report_deadlock() const;
@@ -28,6 +29,8 @@ class Signals {
  private:
   struct Signal {
     std::string name;
+    /// The thread that set it up.
+    int owner = 0;
     int party = 0;
     int count = 0;
     int phase = 0;
@@ -39,14 +42,15 @@ class Signals {
     /// What the phases that ended tell, and when the one before the last did.
     Knowledge news = {};
     Time earlier_end = 0;
-    std::optional<Deed> last_fetch = {};
+    /// The last fetch, or the last arrival from another block.
+    std::optional<Deed> last_visit = {};
   };
   struct Waiting {
     const Signal* signal;
     int last_thread;
   };
 
-  Signal& find(const Site& site, int place, int thread);
+  Signal& find(const Site& site, int place, int thread, int owner);
   void advance(Signal& signal);
 
   Launch& launch_;

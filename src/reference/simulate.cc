@@ -45,7 +45,12 @@ class KernelTranslator {
         rules_(ir::is_index(kernel.thread->type) ? Rules::Logical : Rules::Legal) {}
 
   Code translate() && {
-    variables_[kernel_.thread] = {code_.thread_number()};
+    const Register number = code_.thread_number();
+    const Register threads = code_.constant(kernel_.threads);
+    variables_[kernel_.thread] = {code_.count(Op::FloorMod, number, threads)};
+    if (const Expr& rank = kernel_.block[ir::kCluster]; rank.defined()) {
+      variables_[rank] = {code_.count(Op::FloorDiv, number, threads)};
+    }
     for (const ir::Parameter& parameter : kernel_.parameters) {
       const auto bits = static_cast<Bits>(host_value(parameter.value, symbols_));
       variables_[parameter.var] = code_.constants(parameter.var->type, bits >> 32 * parameter.word);
@@ -163,7 +168,7 @@ class KernelTranslator {
   void add(const ir::Barrier& barrier, Scope scope) {
     code_.effect(scope, {}, 0, [&launch = launch_, barrier](Threads threads, Rows, Rows) {
       launch.require_all(threads, "barrier");
-      launch.barrier(barrier.global);
+      launch.barrier(threads, barrier.global);
     });
   }
 
@@ -174,8 +179,10 @@ class KernelTranslator {
       launch.require_groups(threads, launch.has_issues() ? std::max(shuffle.width, kSubgroup) : all,
                             "shuffle");
       for (const int thread : threads) {
-        const int partner = thread ^ shuffle.mask;
-        launch.require({partner < all ? 1U : 0U, 0, {}}, thread, "a shuffle leaves the block");
+        const int own = thread % all;
+        const int partner = thread - own + (own ^ shuffle.mask);
+        launch.require({(own ^ shuffle.mask) < all ? 1U : 0U, 0, {}}, thread,
+                       "a shuffle leaves the block");
         for (std::size_t lane = 0; lane < results.size(); ++lane) {
           results[lane][thread] = operands[lane][partner];
         }
@@ -188,7 +195,7 @@ class KernelTranslator {
   void add(const ir::AllReduce& reduce, Scope scope) {
     const DType type = reduce.var->type;
     const auto combine = [&launch = launch_, &reduce, op = ir::LaneOp(reduce.op, type, type),
-                          all = kernel_.threads](Threads threads, Rows operands, Rows results) {
+                          all = launch_.threads()](Threads threads, Rows operands, Rows results) {
       launch.require_all(threads, "reduction");
       for (std::size_t lane = 0; lane < results.size(); ++lane) {
         reduce_groups(reduce, op, all, operands[lane], results[lane]);
@@ -245,7 +252,7 @@ void execute(const ir::Kernel& kernel, const std::vector<std::span<std::byte>>& 
     launch.report_undefined(value, thread, "a branch");
   };
   const auto run_grid = [&] {
-    if (!run(code, kernel.threads, on_undefined)) issues.report_deadlock();
+    if (!run(code, launch.threads(), on_undefined)) issues.report_deadlock();
   };
   run_grid();
   if (launch.rewind()) run_grid();

@@ -41,7 +41,9 @@ std::int64_t Site::common_offset(int place, int first, int count) const {
 std::vector<int> Site::groups(int size, std::string_view construct) const {
   launch.require_groups(threads, size, construct);
   std::vector<int> firsts;
-  for (std::size_t at = 0; at < threads.size(); at += size) firsts.push_back(threads[at]);
+  for (const int thread : threads) {
+    if (thread % launch.block_threads() % size == 0) firsts.push_back(thread);
+  }
   return firsts;
 }
 

@@ -17,11 +17,12 @@ constexpr int kFetchAlignment = 128;
 
 using Chunk = std::array<Bits, 2>;
 
-void write_chunk(Launch& launch, Launch::Buffer& to, const Deed& deed, std::int64_t offset,
-                 const Chunk& chunk) {
-  launch.touch(to, deed, offset, kChunkBytes);
-  to.storage.write(offset * 8, 64, {chunk[0], 0, {}});
-  to.storage.write(offset * 8 + 64, 64, {chunk[1], 0, {}});
+/// In the block of thread `owner`.
+void write_chunk(Launch& launch, Launch::Buffer& to, int owner, const Deed& deed,
+                 std::int64_t offset, const Chunk& chunk) {
+  launch.touch(to, deed, offset, kChunkBytes, nullptr, owner);
+  to.storage.write(to.starts[owner] + offset * 8, 64, {chunk[0], 0, {}});
+  to.storage.write(to.starts[owner] + offset * 8 + 64, 64, {chunk[1], 0, {}});
 }
 
 void read_bytes(Launch& launch, Launch::Buffer& from, int thread, std::int64_t offset,
@@ -71,7 +72,7 @@ void Copies::start(const Site& site) {
     Deed deed = launch.deed(Touch::Write, thread);
     deed.event = *open;
     deed.agent = Agent::Copy;
-    write_chunk(launch, site.buffer(0), deed, site.offset(0, thread, kChunkBytes), chunk);
+    write_chunk(launch, site.buffer(0), thread, deed, site.offset(0, thread, kChunkBytes), chunk);
   }
 }
 
@@ -92,6 +93,21 @@ void Copies::await(const Site& site) {
   }
 }
 
+void send(const Site& site, Signals& signals) {
+  Launch::Buffer& to = site.buffer(0);
+  const int words = site.instruction().count;
+  for (const int thread : site.threads) {
+    const int owner = site.launch.leader(site.number(0, thread), thread);
+    const std::int64_t offset = site.offset(0, thread, 4 * words);
+    const Deed deed = signals.deliver(site, 1, thread, owner, 4 * words);
+    site.launch.touch(to, deed, offset, 4 * words, nullptr, owner);
+    for (int word = 0; word < words; ++word) {
+      to.storage.write(to.starts[owner] + offset * 8 + word * 32, 32,
+                       site.lanes()[1 + word][thread]);
+    }
+  }
+}
+
 void fetch(const Site& site, Signals& signals, const Symbols& symbols) {
   Launch::Buffer& to = site.buffer(0);
   Launch::Buffer& from = site.buffer(1);
@@ -108,7 +124,12 @@ void fetch(const Site& site, Signals& signals, const Symbols& symbols) {
     site.launch.require({(pitch | length | left) % kChunkBytes == 0 ? 1U : 0U, 0, {}}, thread,
                         "the rows of a fetch do not start and end on multiples of 16 bytes");
     const std::int64_t start = site.offset(0, thread, kFetchAlignment);
-    const Deed deed = signals.deliver(site, 2, thread, rows * pitch);
+    const int blocks = site.instruction().count;
+    std::vector<std::pair<int, Deed>> receivers;
+    for (int rank = 0; rank < std::max(blocks, 1); ++rank) {
+      const int owner = blocks == 0 ? thread : site.launch.leader(rank, thread);
+      receivers.emplace_back(owner, signals.deliver(site, 2, thread, owner, rows * pitch));
+    }
     for (int row = 0; row < rows; ++row) {
       const std::optional<std::int64_t> source = row_of(site, thread, shape, row);
       for (std::int64_t at = 0; at < pitch; at += kChunkBytes) {
@@ -117,7 +138,10 @@ void fetch(const Site& site, Signals& signals, const Symbols& symbols) {
           read_bytes(site.launch, from, thread, *source * length + left + at,
                      std::as_writable_bytes(std::span(chunk)));
         }
-        write_chunk(site.launch, to, deed, Site::swizzled(to, start + row * pitch + at), chunk);
+        const std::int64_t offset = Site::swizzled(to, start + row * pitch + at);
+        for (const auto& [owner, deed] : receivers) {
+          write_chunk(site.launch, to, owner, deed, offset, chunk);
+        }
       }
     }
   }

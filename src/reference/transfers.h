@@ -24,6 +24,7 @@ class Copies {
   std::vector<Queue> queues_;
 };
 
+void send(const Site& site, Signals& signals);
 void fetch(const Site& site, Signals& signals, const Symbols& symbols);
 
 }  // namespace lanewise::reference

@@ -90,10 +90,10 @@ void reorder(Stage& stage, const std::vector<int>& loops) {
 void mark(Stage& stage, int loop, Mark mark, int dimension) {
   const std::string step = step_of(stage, loop, mark, dimension);
   require_unmarked(stage, loop, step);
-  if (mark == Mark::Block && stage.loops[loop].reduces()) {
+  if (mark == Mark::Block && dimension != ir::kCluster && stage.loops[loop].reduces()) {
     throw ScheduleError(step +
-                        ": blocks cannot share a reduction. Bind it to threads, or rfactor "
-                        "it first and bind the new stage's axis.");
+                        ": only the blocks of a \"cluster\" can share a reduction. Bind it to that "
+                        "or to threads, or rfactor it first and bind the new stage's axis.");
   }
   for (const int other : stage.order) {
     const Loop& rival = stage.loops[other];
@@ -113,6 +113,7 @@ std::string name_of(const Stage& stage, int loop) {
 }
 
 std::string thread_name(Mark mark, int dimension) {
+  if (mark == Mark::Block && dimension == ir::kCluster) return "cluster";
   if (dimension == kAllThreads) return "threads";
   return fmt::format("{}Idx.{}", mark == Mark::Block ? "block" : "thread", "xyz"[dimension]);
 }
@@ -135,7 +136,7 @@ std::string step_of(const Stage& stage, int loop, Mark mark, int dimension) {
 }
 
 void check_extent(const Stage& stage, int loop, Mark mark, int dimension, const Expr& extent) {
-  if (is_sequence(mark) || mark == Mark::Block) return;
+  if (is_sequence(mark) || (mark == Mark::Block && dimension != ir::kCluster)) return;
   const auto refuse = [&](std::string_view problem) {
     throw ScheduleError(fmt::format("{}: its extent is {}, but must be {}. Split it by a factor.",
                                     step_of(stage, loop, mark, dimension),
@@ -143,7 +144,9 @@ void check_extent(const Stage& stage, int loop, Mark mark, int dimension, const 
   };
   const std::optional<std::int64_t> steps = ir::as_int(extent);
   if (!steps) refuse("a constant");
-  const std::int64_t most = is_lanes(mark) ? kMaxVectorLanes : kMaxUnrolled;
+  const std::int64_t most = mark == Mark::Block ? kLargestCluster
+                            : is_lanes(mark)    ? kMaxVectorLanes
+                                                : kMaxUnrolled;
   if (*steps > most) refuse(fmt::format("at most {}", most));
   if (mark == Mark::Dot4 && *steps % 4 != 0) refuse("a multiple of 4");
 }

@@ -136,14 +136,15 @@ void Stage::vectorize(const Axis& axis) {
 void Stage::bind(const Axis& axis, const std::string& thread) {
   const int loop = resolve(axis, "bind");
   for (const Mark mark : {Mark::Block, Mark::Thread}) {
-    for (int dimension = 0; dimension < 3; ++dimension) {
+    for (int dimension = 0; dimension < (mark == Mark::Block ? 4 : 3); ++dimension) {
       if (thread != schedule::thread_name(mark, dimension)) continue;
       mark_checked(*state_, stage_of(*state_, tensor_), loop, mark, dimension);
       return;
     }
   }
   throw ScheduleError(fmt::format(
-      "bind({}.{}, \"{}\"): use blockIdx or threadIdx with .x, .y or .z, as in \"threadIdx.x\".",
+      "bind({}.{}, \"{}\"): use blockIdx or threadIdx with .x, .y or .z, as in \"threadIdx.x\", "
+      "or \"cluster\".",
       tensor_.name(), axis.name(), thread));
 }
 

@@ -5,8 +5,6 @@
 
 #include <utility>
 
-#include "ir/rewrite.h"
-
 namespace lanewise::target {
 namespace {
 
@@ -18,6 +16,13 @@ Row make(std::string name, Effect effect, std::string ptx, const std::vector<Kin
   ir::Instruction row = {std::move(name), effect, count, {}, std::move(box), std::move(ptx)};
   for (const Kind kind : places) row.passing.push_back({kind});
   return std::make_shared<const ir::Instruction>(std::move(row));
+}
+
+/// A tensor map and the origin of a box, whose innermost coordinate PTX wants first.
+std::string box_at(std::size_t rank) {
+  std::vector<std::string> origin;
+  for (std::size_t axis = rank; axis-- > 0;) origin.push_back(fmt::format("%{}", 3 + axis));
+  return fmt::format("[%1, {{{}}}]", fmt::join(origin, ", "));
 }
 
 }  // namespace
@@ -36,16 +41,36 @@ Row await_copies(int pending) {
               fmt::format("cp.async.wait_group {};", pending), {}, pending);
 }
 
-Row fetch(const std::vector<int>& box) {
-  // PTX wants the innermost coordinate first.
-  std::vector<std::string> origin;
-  for (std::size_t axis = box.size(); axis-- > 0;) origin.push_back(fmt::format("%{}", 3 + axis));
+Row fetch(const std::vector<int>& box, int blocks) {
+  const bool is_shared = blocks > 1;
   return make(
-      fmt::format("fetch_{}", fmt::join(box, "x")), Effect::Fetch,
-      fmt::format("cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes\n"
-                  "[%0], [%1, {{{}}}], [%2];",
-                  box.size(), fmt::join(origin, ", ")),
-      {Kind::Shared, Kind::TensorMap, Kind::Shared}, 0, box);
+      fmt::format("fetch_{}{}", fmt::join(box, "x"),
+                  is_shared ? fmt::format("_for_{}", blocks) : ""),
+      Effect::Fetch,
+      fmt::format("cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes{}\n"
+                  "[%0], {}, [%2]{};",
+                  box.size(), is_shared ? ".multicast::cluster" : "", box_at(box.size()),
+                  is_shared ? fmt::format(", {}", (1 << blocks) - 1) : ""),
+      {Kind::Shared, Kind::TensorMap, Kind::Shared}, is_shared ? blocks : 0, box);
+}
+
+Row prefetch(const std::vector<int>& box) {
+  return make(fmt::format("prefetch_{}", fmt::join(box, "x")), Effect::None,
+              fmt::format("cp.async.bulk.prefetch.tensor.{}d.L2.global {};", box.size(),
+                          box_at(box.size())),
+              {Kind::Shared, Kind::TensorMap, Kind::Shared}, 0, box);
+}
+
+Row send(int words) {
+  std::vector<std::string> lanes;
+  for (int lane = 0; lane < words; ++lane) lanes.push_back(fmt::format("%{}", 3 + lane));
+  return make(fmt::format("send_{}_words", words), Effect::Send,
+              fmt::format("{{ .reg .u32 to, signal; mapa.shared::cluster.u32 to, %0, %2;\n"
+                          "mapa.shared::cluster.u32 signal, %1, %2;\n"
+                          "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes{}.b32\n"
+                          "[to], {{{}}}, [signal]; }}",
+                          words > 1 ? fmt::format(".v{}", words) : "", fmt::join(lanes, ", ")),
+              {Kind::Shared, Kind::Shared}, words);
 }
 
 Row init_signal(int arrivals) {
@@ -62,6 +87,19 @@ Row arrive(int bytes) {
   return make(fmt::format("arrive_expecting_{}", bytes), Effect::Arrive,
               fmt::format("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], {};", bytes),
               {Kind::Shared}, bytes);
+}
+
+Row arrive_at_block() {
+  return make("arrive_at_block", Effect::Arrive,
+              "{ .reg .u32 signal; mapa.shared::cluster.u32 signal, %0, %1;\n"
+              "mbarrier.arrive.shared::cluster.b64 _, [signal]; }",
+              {Kind::Shared});
+}
+
+Row meet_cluster() {
+  return make("meet_cluster", Effect::Meet,
+              "fence.mbarrier_init.release.cluster;\n"
+              "barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;");
 }
 
 Row wait_for_signal() {
@@ -87,16 +125,6 @@ Row publish_stores() {
 Row await_launch() {
   return make("await_launch", Effect::None,
               "griddepcontrol.launch_dependents;\ngriddepcontrol.wait;");
-}
-
-bool starts_early(const ir::Kernel& kernel) {
-  const std::string name = await_launch()->name;
-  bool found = false;
-  ir::visit(kernel.body, [&](const ir::Stmt& stmt) {
-    const auto* issue = std::get_if<ir::Issue>(&stmt);
-    found = found || (issue != nullptr && issue->instruction->name == name);
-  });
-  return found;
 }
 
 Row set_registers(int count, bool takes) {

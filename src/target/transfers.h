@@ -14,20 +14,24 @@ Row await_copies(int pending);
 
 // With Feature::Tma.
 /// Along the last axis, the box and the origin count runs of `fetched_lanes` elements.
-Row fetch(const std::vector<int>& box);
+Row fetch(const std::vector<int>& box, int blocks = 1);
 /// Types of under a byte are fetched as words.
 inline int fetched_lanes(DType type) { return type.bits() < 8 ? 32 / type.bits() : 1; }
 Row init_signal(int arrivals);
 Row arrive(int bytes = 0);
+Row arrive_at_block();
+Row send(int words);
+Row meet_cluster();
 Row wait_for_signal();
 /// A barrier within each warp, or else among the first `threads` of the block.
 Row converge(int threads = 0);
 /// Shows this thread's stores to shared memory to the fetch and matrix units.
 Row publish_stores();
-/// Lets the next kernel start early, and waits for the end of the one before. It opens a kernel
-/// that starts early itself.
+/// Lets the next kernel start early, and waits for the end of the one before. A kernel that starts
+/// early itself must not touch global memory before this.
 Row await_launch();
-bool starts_early(const ir::Kernel& kernel);
+/// Takes the same as `fetch`, but only brings the box nearer. It may come before `await_launch`.
+Row prefetch(const std::vector<int>& box);
 /// Every thread of a warpgroup gives up, or takes, registers until it has `count`.
 Row set_registers(int count, bool takes);
 

@@ -11,6 +11,7 @@
 #include "schedule/loops.h"
 #include "schedule/reductions.h"
 #include "schedule/shape.h"
+#include "tile/cluster.h"
 #include "tile/copies.h"
 #include "tile/fetch.h"
 #include "tile/matrix.h"
@@ -50,7 +51,8 @@ std::string short_name(const Stage& stage, const schedule::Loop& loop) {
     if ((stage.loops[schedule::loop_of(stage, axis)].axes & loop.axes) != 0)
       name += axis->variable->name + ".";
   }
-  return name + (loop.mark == Mark::Block ? "block" : "step");
+  if (loop.mark != Mark::Block) return name + "step";
+  return name + (loop.dimension == ir::kCluster ? "rank" : "block");
 }
 
 /// Tells the report of the instruction and the rings.
@@ -64,7 +66,8 @@ void describe(TileKernel& kernel) {
     kernel.notes.push_back(fmt::format(
         "{}: a ring of {} slots, {}", tile.stage.name(),
         ir::print(tile.ring_slot->variable->extent),
-        tile.fetch         ? "fetched by TMA"
+        tile.fetch && tile.fetch->is_shared ? "fetched by TMA, once for the cluster"
+        : tile.fetch                        ? "fetched by TMA"
         : kernel.has_roles ? "computed by producer warps, as it is no aligned box of a tensor"
                            : "filled by all threads"));
   }
@@ -87,6 +90,7 @@ class Builder {
       choose_instruction(tile, state_, target_, analyzer_);
       take_threads(tile);
     }
+    check_cluster(kernel_, target_);
     kernel_.has_async_copies = target_.has(runtime::Feature::AsyncCopy);
     kernel_.has_roles = suits_roles(tile, stages);
     for (const Stage* stage : std::views::reverse(std::views::drop(stages, 1))) {

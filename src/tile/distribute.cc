@@ -15,6 +15,7 @@
 
 #include "ir/rewrite.h"
 #include "schedule/reductions.h"
+#include "tile/cluster.h"
 #include "tile/gathering.h"
 #include "tile/point.h"
 #include "tile/products.h"
@@ -88,15 +89,23 @@ class Distributor {
     kernel.thread = threads_.thread();
     kernel.threads = static_cast<int>(*ir::as_int(kernel.thread->variable->extent));
     kernel.fills_processor = context_.kernel.has_roles;
+    kernel.starts_early = context_.kernel.has_roles;
+    kernel.cluster = context_.kernel.cluster();
     kernel.grid.fill(ir::make_index(1));
     for (const Loop& loop : root.loops) {
       if (loop.mark != Mark::Block) continue;
       kernel.block[loop.dimension] = loop.var;
-      kernel.grid[loop.dimension] = context_.bindings.on_host(loop.extent);
+      if (loop.dimension != ir::kCluster) {
+        kernel.grid[loop.dimension] = context_.bindings.on_host(loop.extent);
+      } else if (loop.reduces) {
+        shared_sum_.emplace(context_.kernel, kernel.thread);
+      }
     }
     kernel.notes = context_.kernel.notes;
     kernel.body = threads_.name_axes();
+    if (shared_sum_) shared_sum_->prepare(kernel.body);
     if (!context_.kernel.has_roles) {
+      if (shared_sum_) publish_signals(context_.kernel, kernel.body);
       compute(root, kernel.body);
       return kernel;
     }
@@ -107,7 +116,10 @@ class Distributor {
     is_producing_ = true;
     ir::Block producer;
     compute(root, producer);
-    roles_->run(std::move(producer), std::move(consumer), kernel.body);
+    is_hinting_ = true;
+    ir::Block hints;
+    compute(root, hints);
+    roles_->run(hints, std::move(producer), std::move(consumer), kernel.body);
     return kernel;
   }
 
@@ -181,7 +193,10 @@ class Distributor {
     if (is_producing_) return;
     const Held totals = products.finish(out);
     ir::Block epilogue;
-    store_results(context_, totals, without(guards, Guard::Kind::Terms), facts_, epilogue);
+    const auto store = [&](Held held, ir::Block& block) {
+      store_results(context_, std::move(held), without(guards, Guard::Kind::Terms), facts_, block);
+    };
+    shared_sum_ ? shared_sum_->combine(totals, store, epilogue) : store(totals, epilogue);
     gather_totals(context_.kernel, threads_.thread(), totals.buffer, std::move(epilogue), out);
   }
 
@@ -255,7 +270,7 @@ class Distributor {
       const bool is_step = roles_ && has_guests && nest.tile.host == nullptr && depth > 0 &&
                            nest.tile.loops[depth - 1].mark == Mark::Pipeline;
       if (is_step && is_producing_) {
-        roles_->produce(fill(), guarded);
+        is_hinting_ ? roles_->hint(guarded) : roles_->produce(fill(), guarded);
         return;
       }
       if (is_step) roles_->acquire(guarded);
@@ -380,7 +395,9 @@ class Distributor {
   Context context_;
   Threads threads_;
   std::optional<Roles> roles_;
+  std::optional<SharedSum> shared_sum_;
   bool is_producing_ = false;
+  bool is_hinting_ = false;
   /// About the axes of definitions, rather than loops.
   arith::Analyzer facts_;
 };

@@ -11,6 +11,26 @@ namespace {
 // The limits of a tensor map.
 constexpr std::size_t kMostAxes = 5;
 constexpr int kAlignedBytes = 16;
+/// A swizzle repeats after so many lines, which are also as aligned as a fetch needs.
+constexpr int kSwizzledLines = 8;
+
+/// Gives each block of a cluster its part of the lines, if they all want the same ones.
+void share(Fetch& fetch, const Tile& tile, const TileKernel& kernel) {
+  const Loop* cluster = kernel.cluster_loop();
+  if (cluster == nullptr || cluster->reduces) return;
+  const auto differs = [&](const Expr& origin) { return ir::uses(origin, cluster->var); };
+  const auto outermost =
+      std::find_if(fetch.box.begin(), fetch.box.end() - 1, [](int side) { return side > 1; });
+  const int blocks = kernel.cluster();
+  if (std::ranges::any_of(fetch.origin, differs) || outermost == fetch.box.end() - 1 ||
+      *outermost % blocks != 0 || tile.lines() / blocks % kSwizzledLines != 0) {
+    return;
+  }
+  *outermost /= blocks;
+  Expr& origin = fetch.origin[outermost - fetch.box.begin()];
+  origin = origin + cluster->var * *outermost;
+  fetch.is_shared = true;
+}
 
 }  // namespace
 
@@ -72,21 +92,29 @@ std::optional<Fetch> find_fetch(const Tile& tile, const TileKernel& kernel,
       is_aligned(fetch.origin.back(), kAlignedBytes) &&
       is_aligned(ir::make_index(tile.pitch()), kAlignedBytes) &&
       (tile.panel == 0 || is_aligned(ir::make_index(tile.pitch() * tile.lines()), kFetchAlignment));
-  return fits ? std::optional(fetch) : std::nullopt;
+  if (!fits) return std::nullopt;
+  share(fetch, tile, kernel);
+  return fetch;
 }
 
-void issue_fetches(const Tile& tile, const ir::Place& signal, Bindings& bindings, ir::Block& out) {
+void issue_fetches(const TileKernel& kernel, const Tile& tile, const ir::Place& signal,
+                   bool only_hints, Bindings& bindings, ir::Block& out) {
   const Fetch& fetch = *tile.fetch;
+  const int blocks = fetch.is_shared ? kernel.cluster() : 1;
+  const target::Row row =
+      only_hints ? target::prefetch(fetch.box) : target::fetch(fetch.box, blocks);
   const ir::Place tensor = {bindings.buffer_of(fetch.tensor), ir::make_index(0), kAlignedBytes};
   const std::int64_t each = kAlignedBytes * 8 / tile.buffer->type.bits();
   for (std::int64_t first = 0; first < tile.region.back().size(); first += tile.pitch()) {
     std::vector<Expr> origin = fetch.origin;
     origin.back() = floordiv(origin.back() + first, target::fetched_lanes(tile.buffer->type));
     for (Expr& coordinate : origin) coordinate = coordinate.astype(ir::int32());
-    const Expr start =
+    Expr start =
         tile.ring_slot * ((tile.slot_size() + tile.gap) / each) + first * tile.lines() / each;
-    out.emplace_back(ir::Issue{
-        target::fetch(fetch.box), {{tile.buffer, start, kAlignedBytes}, tensor, signal}, origin});
+    if (fetch.is_shared) {
+      start = start + kernel.cluster_loop()->var * (tile.lines() / blocks * tile.pitch() / each);
+    }
+    out.emplace_back(ir::Issue{row, {{tile.buffer, start, kAlignedBytes}, tensor, signal}, origin});
   }
 }
 

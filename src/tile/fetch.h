@@ -11,7 +11,9 @@ namespace lanewise::tile {
 std::optional<Fetch> find_fetch(const Tile& tile, const TileKernel& kernel,
                                 const Bindings& bindings, arith::Analyzer& analyzer);
 
-/// Starts the fetches of the tile's present slot, one for each panel.
-void issue_fetches(const Tile& tile, const ir::Place& signal, Bindings& bindings, ir::Block& out);
+/// Starts the fetches of the tile's present slot, one for each panel. If `only_hints`, they merely
+/// bring the same boxes into the cache.
+void issue_fetches(const TileKernel& kernel, const Tile& tile, const ir::Place& signal,
+                   bool only_hints, Bindings& bindings, ir::Block& out);
 
 }  // namespace lanewise::tile

@@ -138,9 +138,10 @@ ir::Variant lower_variant(schedule::State& state, VariantPlan plan,
     }
     kernel.body = arith::simplify(kernel.body);
     gather_loads(kernel.body);
-    // The end of a persistent kernel is sharp, so the time to launch the next one would show.
-    if (kernel.fills_processor ||
-        (!variant.kernels.empty() && variant.kernels.back().fills_processor)) {
+    // The end of a kernel with roles is sharp, so the time to launch the next one would show.
+    if (!kernel.starts_early && !variant.kernels.empty() &&
+        variant.kernels.back().fills_processor) {
+      kernel.starts_early = true;
       kernel.body.insert(kernel.body.begin(), ir::Issue{target::await_launch()});
     }
     kernel.wide_indices = plan.wide_indices;

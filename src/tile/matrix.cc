@@ -22,6 +22,7 @@ using target::Unit;
 constexpr int kMostTotals = 256;
 constexpr int kMostPromotedColumns = 128;
 constexpr int kWidestSwizzle = 128;
+constexpr std::array kDirections = {"rows", "columns", "depth"};
 
 const Tile* tile_of(const TileKernel& kernel, const Expr& operand) {
   const Tile* held = operand->op == ir::Op::Read ? kernel.find(operand->tensor) : nullptr;
@@ -88,13 +89,18 @@ void choose_instruction(Tile& tile, const schedule::State& state,
     extents.at(loop.dimension) = static_cast<int>(*ir::as_int(loop.extent));
   }
   if (const auto* single = std::ranges::find(extents, 1); single != extents.end()) {
-    refuse_tensorize(
-        tile, fmt::format("the loop over its {} has one step, which is less than any instruction "
-                          "takes. Split that axis by a multiple of the instruction's extent, even "
-                          "if the axis is shorter.",
-                          std::array{"rows", "columns", "depth"}.at(single - extents.begin())));
+    refuse_tensorize(tile, fmt::format("the loop over the {} has one step. Split that axis by a "
+                                       "multiple of the instruction's extent.",
+                                       kDirections.at(single - extents.begin())));
   }
   const schedule::Reducer& reducer = *tile.stage.reducer;
+  const Expr term = analyzer.simplify(ir::substitute(reducer.term, tile.values));
+  for (int direction = unit == Unit::Mma ? 2 : 0; direction < 3; ++direction) {
+    if (ir::uses(term, vars.at(direction))) continue;
+    refuse_tensorize(tile, fmt::format("the term does not change along the {}, as when that axis "
+                                       "has one element. Leave such a product to plain loops.",
+                                       kDirections.at(direction)));
+  }
   const auto operands = find_operands(reducer, [&](const Expr& factor, int direction) {
     return ir::uses(analyzer.simplify(ir::substitute(factor, tile.values)), vars.at(direction));
   });

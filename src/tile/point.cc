@@ -33,7 +33,7 @@ schedule::AxisSet axes_in(const Expr& read, const schedule::Stage& stage) {
 std::int64_t owned_run(const Tile& tile, const Expr& slot, const Expr& lane,
                        arith::Analyzer& analyzer) {
   const auto divides = [](const Loop& loop) {
-    return schedule::is_bound(loop.mark) && !loop.reduces;
+    return loop.mark == Mark::Block || (loop.mark == Mark::Thread && !loop.reduces);
   };
   if (tile.space() == ir::Space::Local || std::ranges::none_of(tile.loops, divides))
     return kOwnsAll;

@@ -14,6 +14,7 @@
 #include "arith/simplify_block.h"
 #include "ir/rewrite.h"
 #include "target/transfers.h"
+#include "tile/cluster.h"
 #include "tile/fetch.h"
 
 namespace lanewise::tile {
@@ -151,6 +152,7 @@ Roles::Roles(Context& context, const Expr& thread)
   const Tile& root = context.kernel.tiles.front();
   const Loop& loop = *std::ranges::find(root.loops, Mark::Pipeline, &Loop::mark);
   slots_ = loop.dimension;
+  step_ = loop.var;
   slot_ = loop.slot;
   for (const Tile* guest : root.guests) (guest->fetch ? fetched_ : computed_).push_back(guest);
   signals_ = std::make_shared<const ir::BufferNode>(
@@ -159,17 +161,35 @@ Roles::Roles(Context& context, const Expr& thread)
       ir::BufferNode{"cursor", ir::Space::Local, ir::uint32(), 1, {}});
 }
 
-void Roles::run(ir::Block producer, ir::Block consumer, ir::Block& out) const {
+void Roles::run(const ir::Block& hints, ir::Block producer, ir::Block consumer,
+                ir::Block& out) const {
   const int fillers = (fetched_.empty() ? 0 : 1) + (computed_.empty() ? 0 : kProducers);
+  const int blocks = context_.kernel.shares_ring() ? context_.kernel.cluster() : 1;
   ir::Block setup;
   for (int slot = 0; slot < slots_; ++slot) {
     setup.emplace_back(signal(target::init_signal(fillers), full(ir::make_index(slot))));
     setup.emplace_back(
-        signal(target::init_signal(consumers_ / kWarp), empty(ir::make_index(slot))));
+        signal(target::init_signal(blocks * consumers_ / kWarp), empty(ir::make_index(slot))));
   }
   setup.emplace_back(ir::Issue{target::publish_stores()});
   out.emplace_back(ir::If{thread_ == 0, std::move(setup), {}});
-  out.emplace_back(ir::Barrier{});
+  const ir::Block first_round = ir::rewrite(hints, [&](ir::Stmt stmt, ir::Block& block) {
+    if (auto* loop = std::get_if<ir::For>(&stmt)) {
+      loop->extent = minimum(loop->extent, ir::same(loop->var, step_) ? slots_ : 1);
+    }
+    block.push_back(std::move(stmt));
+  });
+  out.emplace_back(ir::If{thread_ == consumers_, ir::substitute(first_round, {}), {}});
+  publish_signals(context_.kernel, out);
+  out.emplace_back(ir::Issue{target::await_launch()});
+  if (blocks > 1) {
+    // A block must not end while others may yet signal to it.
+    ir::Block drain;
+    const Expr parity = advance(drain);
+    drain.emplace_back(ir::Issue{target::wait_for_signal(), {empty(slot_)}, {parity ^ 1}});
+    repeat(ir::make_counter("last", ir::make_index(slots_)), false, ir::substitute(drain, {}),
+           producer);
+  }
   out.emplace_back(ir::Store{
       {cursor_, ir::make_index(0), {}, {}}, ir::make_bits(ir::uint32(), 0), kOwnsAll, {}});
   if (computed_.empty()) {
@@ -195,6 +215,13 @@ Expr Roles::advance(ir::Block& out) const {
   return (step >= slots_).astype(ir::uint32());
 }
 
+void Roles::hint(ir::Block& out) const {
+  out.emplace_back(ir::Let{slot_, ir::make_index(0)});
+  for (const Tile* tile : fetched_) {
+    issue_fetches(context_.kernel, *tile, full(slot_), true, context_.bindings, out);
+  }
+}
+
 void Roles::produce(const Fill& fill, ir::Block& out) const {
   const Expr parity = advance(out);
   ir::Block computing;
@@ -207,7 +234,9 @@ void Roles::produce(const Fill& fill, ir::Block& out) const {
     for (const Tile* tile : fetched_)
       bytes += static_cast<int>(tile->slot_size() * tile->buffer->type.bits() / 8);
     ir::Block fetches = {signal(target::arrive(bytes), full(slot_))};
-    for (const Tile* tile : fetched_) issue_fetches(*tile, full(slot_), context_.bindings, fetches);
+    for (const Tile* tile : fetched_) {
+      issue_fetches(context_.kernel, *tile, full(slot_), false, context_.bindings, fetches);
+    }
     out.emplace_back(ir::If{thread_ == consumers_, std::move(fetches), {}});
   }
   if (computed_.empty()) return;
@@ -225,7 +254,14 @@ void Roles::acquire(ir::Block& out) const {
 
 void Roles::release(ir::Block& out) const {
   out.emplace_back(ir::Issue{target::converge()});
-  out.emplace_back(ir::If{thread_ % kWarp == 0, {signal(target::arrive(), empty(slot_))}, {}});
+  const Expr lane = thread_ % kWarp;
+  if (context_.kernel.shares_ring()) {
+    const ir::Issue arrive = {
+        target::arrive_at_block(), {empty(slot_)}, {lane.astype(ir::int32())}};
+    out.emplace_back(ir::If{lane < context_.kernel.cluster(), {arrive}, {}});
+  } else {
+    out.emplace_back(ir::If{lane == 0, {signal(target::arrive(), empty(slot_))}, {}});
+  }
 }
 
 }  // namespace lanewise::tile

@@ -28,8 +28,10 @@ class Roles {
  public:
   Roles(Context& context, const Expr& thread);
 
-  /// The whole kernel, given the code of each role.
-  void run(ir::Block producer, ir::Block consumer, ir::Block& out) const;
+  /// The whole kernel, given the code of each role, and the same loops around `hint`.
+  void run(const ir::Block& hints, ir::Block producer, ir::Block consumer, ir::Block& out) const;
+  /// What one thread does for a step while the launch before this one may still be running.
+  void hint(ir::Block& out) const;
   /// One step of the producers.
   void produce(const Fill& fill, ir::Block& out) const;
   /// These two stand around one step of the consumers.
@@ -46,6 +48,7 @@ class Roles {
   Expr thread_;
   int consumers_;
   int slots_;
+  Expr step_;
   Expr slot_;
   /// The tiles that one thread fetches, and those that all the producers compute.
   std::vector<const Tile*> fetched_;

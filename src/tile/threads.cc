@@ -37,6 +37,7 @@ Expr Threads::position(int dimension) const {
 
 bool Threads::divide(const Expr& expr) const {
   return ir::uses(expr, thread_) ||
+         (kernel_.shares_ring() && ir::uses(expr, kernel_.cluster_loop()->var)) ||
          std::ranges::any_of(kernel_.thread_axes,
                              [&](const ThreadAxis& axis) { return ir::uses(expr, axis.var); });
 }

@@ -16,7 +16,7 @@ class Threads {
   explicit Threads(const TileKernel& kernel);
 
   const Expr& thread() const { return thread_; }
-  /// Whether the value may differ among the threads of a block.
+  /// Whether the value may differ among the threads of a block, or of blocks that share a ring.
   bool divide(const Expr& expr) const;
   /// Gives the variables of the bound loops their values.
   ir::Block name_axes() const;

@@ -90,6 +90,24 @@ Expr Tile::slot_of(const std::vector<Expr>& index) const {
   return element_at(slots);
 }
 
+const Loop* TileKernel::cluster_loop() const {
+  const std::vector<Loop>& loops = tiles.front().loops;
+  const auto found = std::ranges::find_if(loops, [](const Loop& loop) {
+    return loop.mark == Mark::Block && loop.dimension == ir::kCluster;
+  });
+  return found == loops.end() ? nullptr : &*found;
+}
+
+int TileKernel::cluster() const {
+  const Loop* loop = cluster_loop();
+  return loop == nullptr ? 1 : static_cast<int>(*ir::as_int(loop->extent));
+}
+
+bool TileKernel::shares_ring() const {
+  return std::ranges::any_of(tiles,
+                             [](const Tile& tile) { return tile.fetch && tile.fetch->is_shared; });
+}
+
 const Tile* TileKernel::find(const Tensor& tensor) const {
   const auto found = std::ranges::find_if(
       tiles, [&](const Tile& tile) { return tile.host != nullptr && tile.stage.tensor == tensor; });

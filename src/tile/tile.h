@@ -83,6 +83,9 @@ struct Fetch {
   Tensor tensor;
   std::vector<Expr> origin;
   std::vector<int> box;
+  /// If the blocks of a cluster all want this tile: each fetches one such box for them all, from
+  /// `origin` on.
+  bool is_shared = false;
 };
 
 struct Tile {
@@ -162,6 +165,12 @@ struct TileKernel {
   std::vector<std::string> notes;
 
   std::int64_t thread_count() const { return threads[0] * threads[1] * threads[2]; }
+  /// The root's loop over the blocks of a cluster, if it has one, and their number.
+  const Loop* cluster_loop() const;
+  int cluster() const;
+  /// Whether the blocks of a cluster fill each other's rings, so that they must take the same
+  /// steps.
+  bool shares_ring() const;
   /// Null unless that tensor is held in shared or local memory.
   const Tile* find(const Tensor& tensor) const;
 };

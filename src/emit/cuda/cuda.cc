@@ -19,7 +19,6 @@
 #include "emit/reserved.h"
 #include "emit/text_writer.h"
 #include "lanewise/error.h"
-#include "target/transfers.h"
 
 namespace lanewise::emit {
 namespace {
@@ -89,8 +88,6 @@ class CudaWriter final : public TextWriter {
     threads_ = kernel.threads;
     views_.clear();
     const std::vector<BufferUse> uses = buffer_uses(kernel);
-    // The compiler would move such loads above the wait for the kernel that writes their memory.
-    const bool is_early = target::starts_early(kernel);
     std::vector<std::string> parameters;
     for (const BufferUse& use : uses) {
       const DType type = use.types.front();
@@ -98,10 +95,11 @@ class CudaWriter final : public TextWriter {
       views_[use.buffer].push_back({type, name});
       if (use.buffer->space != ir::Space::Global) continue;
       // `const` and `__restrict__` together make loads take the non-coherent path. A written buffer
-      // is not restricted, or its accesses could move across a barrier.
-      parameters.push_back(fmt::format("{}{}* {}{}", use.written ? "" : "const ", type_name(type),
-                                       use.is_constant() && !is_early ? "__restrict__ " : "",
-                                       name));
+      // is not restricted, or its accesses could move across a barrier. Nor is any buffer of a
+      // kernel that starts early, or its loads could move above the wait for their writer.
+      parameters.push_back(
+          fmt::format("{}{}* {}{}", use.written ? "" : "const ", type_name(type),
+                      use.is_constant() && !kernel.starts_early ? "__restrict__ " : "", name));
     }
     for (const ir::Parameter& parameter : kernel.parameters) {
       parameters.push_back(type_name(parameter.var->type) + ' ' + declare(parameter.var));
@@ -115,11 +113,17 @@ class CudaWriter final : public TextWriter {
     // Roles trade registers, which the compiler allows only if it knows how many there are.
     line(fmt::format("extern \"C\" __global__ void __launch_bounds__({}{})", kernel.threads,
                      kernel.fills_processor ? ", 1" : ""));
+    if (kernel.cluster > 1) line(fmt::format("__cluster_dims__({}, 1, 1)", kernel.cluster));
     open(fmt::format("{}({})", entry, fmt::join(parameters, ", ")));
     declare_buffers(kernel, uses);
     for (std::size_t axis = 0; axis < kernel.block.size(); ++axis) {
       const Expr& block = kernel.block[axis];
-      if (is_used(block)) define(block, std::string("blockIdx.") + "xyz"[axis]);
+      if (!is_used(block)) continue;
+      std::string position = std::string("blockIdx.") + "xyzx"[axis];
+      if (kernel.cluster > 1 && (axis == 0 || axis == ir::kCluster)) {
+        position += fmt::format(" {} {}u", axis == 0 ? '/' : '%', kernel.cluster);
+      }
+      define(block, position);
     }
     if (is_used(kernel.thread)) define(kernel.thread, "threadIdx.x");
   }
