@@ -10,7 +10,7 @@ LAYERS = [
     "runtime ir",
     "arith format target",
     "define",
-    "layout",
+    "blocks layout",
     "schedule",
     "tile",
     "legalize",
@@ -52,8 +52,14 @@ def test_the_runtime_knows_nothing_of_the_compiler():
     assert public <= RUNTIME_HEADERS
 
 
-def test_ready_kernels_use_the_public_interface_alone():
-    assert {first for _, first, _ in includes("src/ops")} == {"lanewise", "ops"}
+def test_ready_kernels_know_no_pass():
+    assert {first for _, first, _ in includes("src/ops")} == {"lanewise", "blocks", "ops"}
+
+
+def test_built_in_formats_use_the_public_interface_alone():
+    for path, first, rest in includes("src/blocks"):
+        if path.stem in ("gguf", "safetensors"):
+            assert first == "lanewise" or rest == "registry.h"
 
 
 def test_public_headers_include_no_private_ones():

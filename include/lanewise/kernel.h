@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "lanewise/array.h"
+#include "lanewise/quantized.h"
 #include "lanewise/schedule.h"
 #include "lanewise/target.h"
 
@@ -24,8 +25,8 @@ class Compiled;
 
 /// What a kernel takes at one position: a tensor, or a value from `scalar`.
 using Parameter = std::variant<Tensor, Expr>;
-/// What a call passes there: an array, or a number.
-using Argument = std::variant<Array, Operand>;
+/// What a call passes there: an array, a number, or weights in a block format.
+using Argument = std::variant<Array, Operand, Quantized>;
 /// Numbers for the default schedules to take in place of their own, by names such as "Y.threads".
 using Choices = std::map<std::string, std::int64_t>;
 
@@ -42,6 +43,12 @@ class Kernel {
   /// access, a read of unwritten memory or a divergent barrier it throws SimulationError, and the
   /// arguments are as they were.
   std::vector<Array> simulate(const std::vector<Argument>& arguments) const;
+
+  /// `weights` in the order in which this kernel reads `parameter`, a placeholder that was declared
+  /// `repacked`. Kernels that read the same order share the result.
+  Quantized repack(const Tensor& parameter, const Quantized& weights) const;
+  /// The same by the placeholder's name, which is all that a kernel from a bundle has.
+  Quantized repack(const std::string& parameter, const Quantized& weights) const;
 
   const Target& target() const;
   /// CUDA C++ or WGSL; a listing of the SPIR-V; for the interpreter, the stages.

@@ -2,8 +2,9 @@
 
 import contextlib
 import itertools
+import mmap
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ __all__ = [
     "Staging",
     "adopt",
     "as_array",
+    "as_named_arrays",
     "call_in_jax",
     "framework_for",
     "from_dlpack",
@@ -49,6 +51,11 @@ def to_numpy(array: Array) -> NDArray[Any]:
 
 
 def from_dlpack(x: Any, what: str = "from_dlpack: x") -> Array:
+    if isinstance(x, _core.Quantized):
+        raise ArgumentError(
+            f"{what} must be an array, not {x.format} weights. Declare a placeholder with that "
+            "format, or pass the result of lw.ops.dequantize."
+        )
     if not hasattr(x, "__dlpack__"):
         raise ArgumentError(
             f"{what} must be an array (NumPy's, an lw.Array, or a tensor with DLPack), "
@@ -73,14 +80,13 @@ def from_numpy(values: NDArray[Any], what: str, wanted: str | None = None) -> tu
         raise ArgumentError(f"{what} is {dtype}, a type that Lanewise lacks. {advice}") from None
 
 
-def as_array(x: Any) -> Array:
+def as_array(x: Any, what: str = "array: x") -> Array:
     """`x` wherever it is now, for `lw.array` to copy."""
-    what = "array: x"
     if isinstance(x, Array):
         return x
-    if isinstance(x, bytes | bytearray):
+    if isinstance(x, bytes | bytearray | mmap.mmap):
         x = np.frombuffer(x, np.uint8)
-    if isinstance(x, np.ndarray | np.generic | list | tuple | int | float):
+    if isinstance(x, np.ndarray | np.generic | memoryview | list | tuple | int | float):
         try:
             values = np.asarray(x)
         except ValueError as error:
@@ -88,6 +94,12 @@ def as_array(x: Any) -> Array:
         return from_numpy(values, what)[0]
     framework = framework_for(x.__class__)
     return from_dlpack(framework.dense_copy(x, what) if framework else x, what)
+
+
+def as_named_arrays(data: Any) -> dict[object, Array]:
+    """The tensors of quantized weights. A `BlockFormat` has one."""
+    named = data if isinstance(data, Mapping) else {"data": data}
+    return {name: as_array(x, f"quantized: {name}") for name, x in named.items()}
 
 
 def adopt(output: Array, first: Any) -> Any:

@@ -9,7 +9,7 @@ from lanewise._core import ArgumentError, DeviceError
 from lanewise._host import Memory
 
 # PyTorch names these, but cannot hold them.
-NARROW_INTEGERS = ("int2", "uint2", "int4", "uint4")
+NARROW_INTEGERS = ("uint1", "int2", "uint2", "int4", "uint4")
 
 
 class Torch:

@@ -1,5 +1,5 @@
 """Ready kernels. Each is a plain definition with the default schedule, built at its first use."""
 
-from lanewise._ops import matmul
+from lanewise._ops import dequantize, linear, matmul, quantize
 
-__all__ = ["matmul"]
+__all__ = ["dequantize", "linear", "matmul", "quantize"]

@@ -35,15 +35,6 @@ Form to_form(const Value& dtype, const Value& shape) {
   return form;
 }
 
-/// A reference that any thread may drop, at any time.
-std::shared_ptr<void> keep_alive(nb::handle object) {
-  return {object.inc_ref().ptr(), [](void* held) {
-            if (!nb::is_alive()) return;
-            const nb::gil_scoped_acquire acquire;
-            if (acquire) nb::handle(static_cast<PyObject*>(held)).dec_ref();
-          }};
-}
-
 Array copy_to_device(const Values& v) {
   const Device device = to_device(v[1]);
   const auto source = nb::cast<Array>(interop().attr("as_array")(v[0].object()));

@@ -103,6 +103,14 @@ nb::str to_python(std::string_view text) {
   throw nb::python_error();
 }
 
+std::shared_ptr<void> keep_alive(nb::handle object) {
+  return {object.inc_ref().ptr(), [](void* held) {
+            if (!nb::is_alive()) return;
+            const nb::gil_scoped_acquire acquire;
+            if (acquire) nb::handle(static_cast<PyObject*>(held)).dec_ref();
+          }};
+}
+
 nb::handle interop() {
   // The GIL guards this. A static initializer would deadlock, as an import lets go of the GIL.
   static PyObject* module = nullptr;

@@ -17,6 +17,7 @@
 
 #include "lanewise/error.h"
 #include "lanewise/expr.h"
+#include "lanewise/target.h"
 #include "lanewise/tensor.h"
 
 namespace lanewise::python {
@@ -171,6 +172,12 @@ class Scope {
 /// The module lanewise._interop, which knows NumPy and PyTorch. It is imported at its first use.
 nb::handle interop();
 
+/// A reference that any thread may drop, at any time.
+std::shared_ptr<void> keep_alive(nb::handle object);
+
+/// An lw.Target, an lw.Device or a name. The best device, unless one is given.
+Target to_target(const Value& value);
+
 /// Runs `work`, which touches no Python object, while other threads run.
 template <typename Work>
 auto without_gil(Work work) {
@@ -185,6 +192,7 @@ void bind_schedules(nb::module_& module);
 void bind_arrays(nb::module_& module);
 void bind_kernels(nb::module_& module);
 void bind_bundles(nb::module_& module);
+void bind_formats(nb::module_& module);
 void bind_ops(nb::module_& module);
 
 }  // namespace lanewise::python

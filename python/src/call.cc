@@ -2,6 +2,7 @@
 // A call with anything else first goes through `Staging` in _interop.py, which turns it into those.
 #include "call.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "compile/compiled.h"
@@ -164,10 +165,30 @@ nb::list parameters_of(const Kernel& kernel) {
   return parameters;
 }
 
+/// `given` with the arrays of its quantized weights in their place.
+nb::tuple expanded(const Kernel& kernel, const nb::tuple& given) {
+  const std::vector<compile::QuantizedParameter>& quantized = kernel.compiled().interface.quantized;
+  if (quantized.empty()) return given;
+  nb::list arguments;
+  std::size_t position = 0;
+  for (const nb::handle object : given) {
+    const auto found =
+        std::ranges::find(quantized, position++, &compile::QuantizedParameter::position);
+    if (found == quantized.end()) {
+      arguments.append(object);
+      continue;
+    }
+    const auto* weights =
+        nb::isinstance<Quantized>(object) ? nb::cast<Quantized*>(object) : nullptr;
+    for (Array& array : expand(*found, weights)) arguments.append(wrap(std::move(array)));
+  }
+  return nb::tuple(arguments);
+}
+
 }  // namespace
 
 nb::object call(const Kernel& kernel, const nb::tuple& arguments, Mode mode) {
-  return Call(kernel)(arguments, mode);
+  return Call(kernel)(expanded(kernel, arguments), mode);
 }
 
 void bind_calls(nb::module_& module) {

@@ -204,7 +204,7 @@ FloatFormat make_format(const Values& v) {
           .is_signed = !v[5].given() || v[5].flag()};
 }
 
-void bind_formats(nb::module_& module) {
+void bind_float_formats(nb::module_& module) {
   nb::class_<FloatFormat> type(module, "FloatFormat", "The record of a small float format.");
   type.def_prop_ro("name", [](const FloatFormat& self) { return to_python(self.name); })
       .def_ro("exponent_bits", &FloatFormat::exponent_bits)
@@ -230,7 +230,7 @@ void bind_formats(nb::module_& module) {
 
 void bind_expressions(nb::module_& module) {
   bind_expr(module);
-  bind_formats(module);
+  bind_float_formats(module);
   const Scope scope(module, raise<DefinitionError>);
   bind_leaves(scope);
   bind_functions(scope);

@@ -50,11 +50,6 @@ Target make_target(const Values& v) {
                       limits = to_numbers(v[3])] { return Target(name, enable, disable, limits); });
 }
 
-Target to_target(const Value& value) {
-  if (value.is<Target>()) return value.as<Target>("");
-  return without_gil([name = target_name(value)] { return Target(name); });
-}
-
 Parameter to_parameter(const Value& value) {
   if (value.is<Expr>()) return value.expr();
   return value.as<Tensor>("a tensor or a value from lw.scalar");
@@ -142,6 +137,11 @@ void bind_kernel(nb::module_& module) {
 }
 
 }  // namespace
+
+Target to_target(const Value& value) {
+  if (value.is<Target>()) return value.as<Target>("");
+  return without_gil([name = target_name(value)] { return Target(name); });
+}
 
 void bind_kernels(nb::module_& module) {
   bind_target(module);

@@ -3,6 +3,7 @@
 
 #include "binding.h"
 #include "ir/node.h"
+#include "lanewise/formats.h"
 
 namespace lanewise::python {
 namespace {
@@ -102,9 +103,12 @@ nb::tuple wrap_shape(const std::vector<Expr>& shape) {
 void bind_tensors(nb::module_& module) {
   bind_tensor(module);
   const Scope scope(module, raise<DefinitionError>);
-  scope.define("placeholder(shape, dtype, name='input')", "An input.", [](const Values& v) {
-    return placeholder(v[0].operands(), v[1].dtype(), v[2].text_or("input"));
-  });
+  scope.define("placeholder(shape, dtype, name='input', repacked=False)",
+               "An input, of a type or of a block format.", [](const Values& v) {
+                 const bool is_text = v[1].given() && nb::isinstance<nb::str>(v[1].object());
+                 return placeholder(v[0].operands(), is_text ? v[1].text() : v[1].dtype().name(),
+                                    v[2].text_or("input"), v[3].flag());
+               });
   scope.define("compute(shape, body, name='output')",
                "The tensor whose element at each index is body(*index).", define_compute);
   scope.define("reshape(tensor, shape)", "The elements in row-major order, under another shape.",

@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
+#include "blocks/decoding.h"
 #include "compile/in_place.h"
 #include "ir/definition.h"
 #include "lanewise/error.h"
@@ -26,14 +28,18 @@ bool has_role(const Expr& expr, ir::Role role) {
 
 class InterfaceBuilder {
  public:
-  explicit InterfaceBuilder(const std::vector<Tensor>& outputs)
-      : stages_(ir::in_dependency_order(outputs)) {
+  InterfaceBuilder(const std::vector<Tensor>& outputs, const Target& target)
+      : stages_(ir::in_dependency_order(outputs)), target_(target) {
     interface_.outputs = outputs;
     for (const Tensor& stage : stages_) computed_.insert(stage.get());
   }
 
   void add(const Tensor& tensor) {
     if (!tensor.defined()) throw ArgumentError("build: an argument is an undefined tensor.");
+    if (const ir::Decoding* decoding = ir::decoding_of(tensor)) {
+      add_quantized(tensor, *decoding);
+      return;
+    }
     if (!is<ir::Placeholder>(tensor)) add_output(tensor);
     const Tensor storage = ir::storage_of(tensor);
     if (!positions_.emplace(storage.get(), static_cast<int>(arguments_.size())).second) {
@@ -68,6 +74,10 @@ class InterfaceBuilder {
 
   Interface finish() && {
     for (const Tensor& stage : stages_) {
+      const ir::Decoding* decoding = ir::decoding_of(stage);
+      if (decoding != nullptr && !decoding->storage.empty()) require(stage, "input");
+    }
+    for (const Tensor& stage : stages_) {
       if (is<ir::Placeholder>(stage)) require(stage, "input");
       require_symbols(stage);
     }
@@ -85,6 +95,40 @@ class InterfaceBuilder {
       const auto* update = std::get_if<ir::Update>(&stage->definition);
       return update != nullptr && update->base == storage;
     });
+  }
+
+  void add_quantized(const Tensor& tensor, const ir::Decoding& decoding) {
+    if (!positions_.emplace(tensor.get(), -1).second) {
+      throw ArgumentError(
+          fmt::format("build: {} is among the arguments twice. List it once.", tensor.name()));
+    }
+    QuantizedParameter parameter = {.name = tensor.name(),
+                                    .format = decoding.format,
+                                    .shape = {},
+                                    .packing = decoding.source.defined() ? "planes" : "",
+                                    .position = arguments_.size() - extra_slots_,
+                                    .parts = {},
+                                    .tensor = tensor};
+    if (decoding.source.defined()) parameter.repacking = lazy_repacking(tensor, target_);
+    const std::size_t first = arguments_.size();
+    for (const auto& [part, stored] : decoding.storage) {
+      parameter.parts.push_back(part);
+      add(stored);
+    }
+    parameter.passes_shape = std::ranges::any_of(tensor.shape(), [&](const Expr& extent) {
+      const auto has_it = [&](const Tensor& stored) {
+        return std::ranges::count(stored.shape(), extent.get(), &Expr::get) > 0;
+      };
+      return !ir::as_int(extent) &&
+             std::ranges::none_of(std::views::values(decoding.storage), has_it);
+    });
+    if (parameter.passes_shape) {
+      Shape shape = {0};
+      shape.insert(shape.end(), tensor.shape().begin(), tensor.shape().end());
+      add(placeholder(shape, ir::integer(8, false), tensor.name() + ".shape"));
+    }
+    extra_slots_ += arguments_.size() - first - 1;
+    interface_.quantized.push_back(std::move(parameter));
   }
 
   void add_output(const Tensor& tensor) {
@@ -145,6 +189,9 @@ class InterfaceBuilder {
       signature.arguments.push_back(
           std::visit([&](const auto& value) { return slot_of(value); }, argument));
     }
+    for (QuantizedParameter& parameter : interface_.quantized) {
+      parameter.shape = make_slot(parameter.tensor, interface_.symbols).shape;
+    }
     const auto in_place = find_in_place_outputs(stages_, interface_.outputs);
     for (const Tensor& input : interface_.tensors) {
       const auto found = in_place.find(input.get());
@@ -155,6 +202,9 @@ class InterfaceBuilder {
   }
 
   std::vector<Tensor> stages_;
+  const Target& target_;
+  /// How many more slots there are than parameters.
+  std::size_t extra_slots_ = 0;
   std::unordered_set<const ir::TensorNode*> computed_;
   /// With each update replaced by its storage.
   std::vector<Parameter> arguments_;
@@ -165,8 +215,8 @@ class InterfaceBuilder {
 }  // namespace
 
 Interface make_interface(const std::vector<Tensor>& outputs,
-                         const std::vector<Parameter>& arguments) {
-  InterfaceBuilder builder(outputs);
+                         const std::vector<Parameter>& arguments, const Target& target) {
+  InterfaceBuilder builder(outputs, target);
   for (const Parameter& argument : arguments) {
     std::visit([&](const auto& value) { builder.add(value); }, argument);
   }

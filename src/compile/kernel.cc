@@ -21,11 +21,20 @@ std::vector<runtime::Argument> to_runtime(const compile::Compiled& compiled,
   const std::vector<runtime::Slot>& slots = compiled.interface.signature.arguments;
   std::vector<runtime::Argument> result;
   result.reserve(slots.size());
+  const std::vector<compile::QuantizedParameter>& quantized = compiled.interface.quantized;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
-    if (const auto* array = std::get_if<Array>(&arguments[i])) {
+    const auto parameter = std::ranges::find(quantized, i, &compile::QuantizedParameter::position);
+    const auto* weights = std::get_if<Quantized>(&arguments[i]);
+    const std::size_t slot = result.size();
+    if (parameter != quantized.end()) {
+      for (Array& array : expand(*parameter, weights)) result.emplace_back(std::move(array));
+    } else if (weights != nullptr) {
+      throw compile::stray_weights(*weights, i);
+    } else if (const auto* array = std::get_if<Array>(&arguments[i])) {
       result.emplace_back(*array);
-    } else if (i < slots.size() && slots[i].access == runtime::Access::Scalar) {
-      result.emplace_back(compile::scalar_argument(compiled, i, std::get<Operand>(arguments[i])));
+    } else if (slot < slots.size() && slots[slot].access == runtime::Access::Scalar) {
+      result.emplace_back(
+          compile::scalar_argument(compiled, slot, std::get<Operand>(arguments[i])));
     } else {
       result.emplace_back(std::int64_t{0});
     }
@@ -56,13 +65,15 @@ void check_followed(const schedule::Chooser& chooser) {
 }  // namespace
 
 std::vector<Array> Kernel::operator()(const std::vector<Argument>& arguments, Stream stream) const {
-  return arrays_from(arguments.size(),
-                     compile::run(*compiled_, to_runtime(*compiled_, arguments), stream));
+  std::vector<runtime::Argument> given = to_runtime(*compiled_, arguments);
+  const std::size_t count = given.size();
+  return arrays_from(count, compile::run(*compiled_, std::move(given), stream));
 }
 
 std::vector<Array> Kernel::simulate(const std::vector<Argument>& arguments) const {
-  return arrays_from(arguments.size(),
-                     compile::simulate(*compiled_, to_runtime(*compiled_, arguments)));
+  std::vector<runtime::Argument> given = to_runtime(*compiled_, arguments);
+  const std::size_t count = given.size();
+  return arrays_from(count, compile::simulate(*compiled_, std::move(given)));
 }
 
 const Target& Kernel::target() const { return compiled_->target; }

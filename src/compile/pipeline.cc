@@ -98,7 +98,7 @@ void check_resources(const std::vector<ir::Kernel>& kernels, const emit::Module&
 
 Compiled::Compiled(const Schedule& schedule, const std::vector<Parameter>& parameters,
                    const Target& target, Choices choices)
-    : target(target), interface(make_interface(schedule.outputs(), parameters)) {
+    : target(target), interface(make_interface(schedule.outputs(), parameters, target)) {
   chooser.answers = std::move(choices);
   if (!is_lowered()) {
     module.source = schedule.str();

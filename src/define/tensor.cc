@@ -110,6 +110,11 @@ Tensor update(const Tensor& tensor, const Shape& shape,
   if (!change) {
     throw DefinitionError(fmt::format("update: {} has no change. Pass a function.", title));
   }
+  if (ir::decoding_of(tensor) != nullptr) {
+    throw DefinitionError(fmt::format(
+        "update: {} is in a block format, which is read-only. Update a copy from compute.",
+        tensor.name()));
+  }
   const Indices axes = make_axes(define::make_shape(shape, type, title));
   const Change written = change(axes);
   ir::Update definition{tensor, axes,

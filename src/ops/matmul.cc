@@ -5,48 +5,17 @@
 
 #include <algorithm>
 #include <functional>
-#include <map>
-#include <mutex>
 #include <numeric>
 
 #include "lanewise/error.h"
 #include "lanewise/ops.h"
+#include "ops/cache.h"
 
 namespace lanewise::ops {
 namespace {
 
-constexpr std::size_t kKeptKernels = 256;
 /// In a shape, the extent that each call gives.
 constexpr std::int64_t kAnyExtent = -1;
-
-/// The kernel that was built under `key`, unless too many others have been used since.
-Kernel cached(const std::string& key, const std::function<Kernel()>& make) {
-  struct Entry {
-    Kernel kernel;
-    std::uint64_t last_use = 0;
-  };
-  struct Cache {
-    std::mutex mutex;
-    std::map<std::string, Entry> entries;
-    std::uint64_t uses = 0;
-  };
-  // Never destroyed: at exit, the drivers may have gone first.
-  static Cache& cache = *new Cache;
-  std::unique_lock lock(cache.mutex);
-  auto found = cache.entries.find(key);
-  if (found == cache.entries.end()) {
-    lock.unlock();
-    const Kernel kernel = make();
-    lock.lock();
-    if (cache.entries.size() >= kKeptKernels) {
-      cache.entries.erase(std::ranges::min_element(
-          cache.entries, {}, [](const auto& entry) { return entry.second.last_use; }));
-    }
-    found = cache.entries.emplace(key, Entry{kernel}).first;
-  }
-  found->second.last_use = ++cache.uses;
-  return found->second.kernel;
-}
 
 template <typename Axes>
 Axes in_memory_order(const Factor& factor, Axes axes) {

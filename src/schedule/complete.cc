@@ -99,6 +99,7 @@ void complete(State& state, const std::vector<Tensor>& arguments,
               const runtime::Capabilities& target) {
   add_stored(state, arguments);
   inline_stages(state, target.limits.buffers);
+  relax_sums(state);
   const std::vector<Stage*> caches = place_caches(state);
   keep_old_values(state);
   apply_defaults(state, target);

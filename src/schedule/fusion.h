@@ -8,9 +8,14 @@
 
 namespace lanewise::schedule {
 
-/// Inlines what the schedule asks for, and each free stage for which that saves memory traffic and
-/// keeps its readers within `buffers` bindings. Drops the stages that nothing needs.
+/// Inlines block formats, what the schedule asks for, and each free stage for which that saves
+/// memory traffic and keeps its readers within `buffers` bindings. Drops the stages that nothing
+/// needs.
 void inline_stages(State& state, std::int64_t buffers);
+
+/// Makes the terms of float sums plain algebra, which defaults may regroup: a sum promises less
+/// than a block format's decoder does on its own.
+void relax_sums(State& state);
 
 /// Free stages that have one element for each row of a host, and can run in its kernel.
 struct RowGroup {

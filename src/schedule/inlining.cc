@@ -120,9 +120,41 @@ void drop_unread(State& state) {
   }
 }
 
+/// Comes first, so that the others see all the buffers that their readers bind.
+void inline_decoding(State& state) {
+  auto readers = find_readers(state);
+  for (auto next = state.stages().begin(); next != state.stages().end();) {
+    const Stage& stage = *next++;
+    const bool is_placed = stage.shaped || stage.site || state.is_output(stage.tensor);
+    if (ir::decoding_of(stage.tensor) == nullptr || is_placed) continue;
+    for (Stage* reader : readers[stage.tensor]) inline_into(*reader, stage);
+    state.remove(stage);
+  }
+}
+
+/// A decoder's correctly rounded operations as plain ones.
+Expr relaxed(const Expr& expr) {
+  return ir::rewrite(expr, [](const Expr& node) {
+    if (node->op == Op::MulRn) return ir::make(Op::Mul, node->operands);
+    if (node->op != Op::AddRn) return node;
+    const Expr& second = node->operands[1];
+    return second->op == Op::Neg ? node->operands[0] - second->operands[0]
+                                 : node->operands[0] + second;
+  });
+}
+
 }  // namespace
 
+void relax_sums(State& state) {
+  for (Stage& stage : state.stages()) {
+    if (stage.reducer && stage.reducer->op == Op::Add && stage.reducer->total->type.is_float()) {
+      stage.reducer->term = relaxed(stage.reducer->term);
+    }
+  }
+}
+
 void inline_stages(State& state, std::int64_t buffers) {
+  inline_decoding(state);
   auto readers = find_readers(state);
   for (auto next = state.stages().begin(); next != state.stages().end();) {
     const Stage& stage = *next++;

@@ -203,7 +203,8 @@ Schedule::Schedule(const std::vector<Tensor>& outputs)
   if (outputs.empty()) throw ScheduleError("A schedule needs at least one output.");
   for (const Tensor& output : outputs) {
     const std::string& name = output.name();
-    if (std::holds_alternative<ir::Placeholder>(output->definition)) {
+    if (std::holds_alternative<ir::Placeholder>(output->definition) ||
+        ir::decoding_of(output) != nullptr) {
       throw ScheduleError(fmt::format("{} is an input. Give a tensor that is computed.", name));
     }
     if (!state_->is_output(output)) state_->outputs.push_back(output);

@@ -1,0 +1,46 @@
+// The declared formats, by name.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lanewise/formats.h"
+
+namespace lanewise::blocks {
+
+/// The one tensor of a BlockFormat.
+inline constexpr const char* kData = "data";
+
+struct Record {
+  TensorFormat declared;
+  /// For a BlockFormat, the columns that its encoder takes. Otherwise 0.
+  int elements = 0;
+};
+
+/// A format with a value for each of its options.
+struct Format {
+  /// Lives for ever.
+  const Record* record = nullptr;
+  /// Those that were named or detected.
+  FormatOptions given;
+
+  FormatOptions options() const;
+  /// The same for equal options, however they were written.
+  std::string name() const;
+};
+
+bool is_format(const std::string& name);
+/// Throws DefinitionError for an unknown format or option.
+Format find_format(const std::string& name);
+
+// fields.cc
+
+/// Throws DefinitionError unless the fields fit the block.
+Record to_record(const BlockFormat& format);
+
+// The built-in formats.
+
+std::vector<BlockFormat> gguf_formats();
+std::vector<TensorFormat> safetensors_formats();
+
+}  // namespace lanewise::blocks

@@ -1,0 +1,68 @@
+#include "ops/linear.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "lanewise/formats.h"
+
+namespace lanewise::ops {
+namespace {
+
+/// Up to this many rows, each number has a kernel of its own.
+constexpr std::int64_t kLargestExactBatch = 16;
+/// With fewer rows, a matrix unit would mostly multiply padding.
+constexpr std::int64_t kSmallestMatrixBatch = 8;
+/// The activations that share an int8 scale.
+constexpr std::int64_t kActivationBlock = 32;
+
+using Element = std::function<Expr(const Expr& row, const Expr& column)>;
+
+/// `x` as float32, after rounding each block to int8 times a scale.
+Element as_int8(const Tensor& x, std::int64_t columns) {
+  const std::int64_t block = std::gcd(columns, kActivationBlock);
+  const Expr& batch = x.shape()[0];
+  const Expr k = reduce_axis(block, "k");
+  const auto peak = [&](const Indices& i) {
+    return max(abs(x(i[0], i[1] * block + k).astype("float32")), {k}) / 127;
+  };
+  const Tensor scales = compute({batch, columns / block}, peak, "x.scales", {"m", "block"});
+  const auto code = [&](const Indices& i) {
+    const Expr scale = scales(i[0], floordiv(i[1], block));
+    return where(scale > 0, round(x(i[0], i[1]).astype("float32") / scale), 0).astype("int8");
+  };
+  const Tensor codes = compute({batch, columns}, code, "x.codes", {"m", "k"});
+  return [=](const Expr& m, const Expr& column) {
+    return codes(m, column).astype("float32") * scales(m, floordiv(column, block));
+  };
+}
+
+/// Matrix units take both factors in one 16-bit type.
+bool rounds_weights(const LinearForm& form, const Target& target) {
+  const auto is_unit = [](const std::string& name) { return name == "mma" || name == "coopmat"; };
+  return form.dtype.bits() == 16 && !form.int8_activations &&
+         form.batch.value_or(kSmallestMatrixBatch) >= kSmallestMatrixBatch &&
+         std::ranges::any_of(target.features(), is_unit);
+}
+
+}  // namespace
+
+std::optional<std::int64_t> batch_for(std::int64_t rows) {
+  return rows <= kLargestExactBatch ? std::optional(rows) : std::nullopt;
+}
+
+Linear define_linear(const LinearForm& form, const Target& target) {
+  const Expr batch = form.batch ? constant(*form.batch, "int32") : var("m");
+  const Tensor x = placeholder({batch, form.columns}, form.dtype, "x");
+  const Tensor w = placeholder({form.rows, form.columns}, form.format, "w", /*repacked=*/true);
+  const Element plain = [&](const Expr& m, const Expr& k) { return x(m, k).astype("float32"); };
+  const Element activation = form.int8_activations ? as_int8(x, form.columns) : plain;
+  const DType weight_type = rounds_weights(form, target) ? form.dtype : "float32";
+  const Expr k = reduce_axis(form.columns, "k");
+  const auto element = [&](const Indices& i) {
+    const Expr weight = w(i[1], k).astype(weight_type).astype("float32");
+    return sum(activation(i[0], k) * weight, {k}).astype(form.dtype);
+  };
+  return {x, w, compute({batch, form.rows}, element, "linear", {"m", "n"})};
+}
+
+}  // namespace lanewise::ops

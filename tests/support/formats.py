@@ -1,0 +1,149 @@
+"""Weights in each block format, with what they decode to: by `gguf`, or by the published layout."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import gguf
+import ml_dtypes
+import numpy as np
+
+import lanewise as lw
+
+GGUF = "q4_0 q4_1 q5_0 q5_1 q8_0 q2_k q3_k q4_k q5_k q6_k iq4_nl iq4_xs mxfp4".split()
+SEVERAL_TENSORS = [
+    *["ocp_mxfp4", "ocp_mxfp8", "ocp_mxfp8:e5m2=1", "nvfp4"],
+    *["gptq", "gptq:bits=8,group=32", "gptq:g_idx=1,group=64", "awq", "awq:bfloat16=1,bits=8"],
+]
+ALL = GGUF + SEVERAL_TENSORS
+
+# Where a block has its float16 scales, if not at its start alone.
+SCALE_OFFSETS = {"q2_k": [80, 82], "q3_k": [108], "q6_k": [208], "mxfp4": []}
+SCALE_OFFSETS |= {name: [0, 2] for name in ("q4_1", "q5_1", "q4_k", "q5_k")}
+ODD_HALVES = [0x0000, 0x8000, 0x0001, 0x83FF, 0x7C00, 0xFC00, 0x7E00, 0x7BFF]
+ODD_EXPONENTS = [0, 1, 2, 3, 127, 253, 254, 255]
+
+
+@dataclass
+class Sample:
+    format: str
+    data: Any
+    values: np.ndarray
+
+    def on(self, device):
+        """The options are left for `quantized` to detect."""
+        return lw.quantized(self.data, self.format.partition(":")[0], self.values.shape, device)
+
+
+def gguf_type(name):
+    return gguf.GGMLQuantizationType[name.upper()]
+
+
+def sample(name, shape, *, tame=False, seed=0):
+    """Random bytes. The scales are moderate if `tame`, and otherwise the first are the odd ones."""
+    rng = np.random.default_rng(seed)
+    family, _, text = name.partition(":")
+    options = {key: int(value) for key, value in (it.split("=") for it in text.split(",") if it)}
+    make = {"gptq": grouped, "awq": grouped}.get(family, blocks if name in GGUF else scaled)
+    with np.errstate(all="ignore"):
+        return Sample(name, *make(family, *shape, rng, tame, **options))
+
+
+def random_bytes(rng, *shape):
+    return rng.integers(0, 256, shape, np.uint8)
+
+
+def float_scales(rng, shape, tame, dtype=np.float16):
+    if tame:
+        return rng.normal(0, 0.01, shape).astype(dtype)
+    codes = rng.integers(0, 1 << 16, shape, np.uint16)
+    codes.flat[: len(ODD_HALVES)] = rng.permutation(ODD_HALVES)
+    return codes.view(dtype)
+
+
+def exponents(rng, shape, tame):
+    if tame:
+        return rng.integers(118, 124, shape, np.uint8)
+    codes = random_bytes(rng, *shape)
+    codes.flat[: len(ODD_EXPONENTS)] = ODD_EXPONENTS
+    return codes
+
+
+def blocks(name, rows, columns, rng, tame):
+    elements, size = gguf.GGML_QUANT_SIZES[gguf_type(name)]
+    data = random_bytes(rng, rows * columns // elements, size)
+    for offset in SCALE_OFFSETS.get(name, [0]):
+        data[:, offset : offset + 2] = float_scales(rng, (len(data), 1), tame).view(np.uint8)
+    if name == "mxfp4":
+        data[:, 0] = exponents(rng, (len(data),), tame)
+    data = data.reshape(rows, -1)
+    return data, gguf.dequantize(data, gguf_type(name))
+
+
+def fields_of(words, bits):
+    """The last axis, with each word replaced by its fields from the lowest up."""
+    shifts = np.arange(0, 8 * words.itemsize, bits)
+    fields = (words[..., None].astype(np.int64) >> shifts) & (2**bits - 1)
+    return fields.reshape(*words.shape[:-1], -1)
+
+
+def scaled(name, rows, columns, rng, tame, e5m2=0):
+    if name == "ocp_mxfp8":
+        weight = random_bytes(rng, rows, columns) & np.uint8(0xBF if tame else 0xFF)
+        weight = weight.view(ml_dtypes.float8_e5m2 if e5m2 else ml_dtypes.float8_e4m3fn)
+        elements = weight.astype(np.float32)
+    else:
+        weight = random_bytes(rng, rows, columns // 2)
+        codes = fields_of(weight, 4).astype(np.uint8)
+        elements = codes.view(ml_dtypes.float4_e2m1fn).astype(np.float32)
+    if name != "nvfp4":
+        scale = exponents(rng, (rows, columns // 32), tame)
+        factors = scale.view(ml_dtypes.float8_e8m0fnu).astype(np.float32).repeat(32, axis=1)
+        return {"weight": weight, "weight_scale": scale}, elements * factors
+    scale = random_bytes(rng, rows, columns // 16) & np.uint8(0x3F if tame else 0xFF)
+    scale = scale.view(ml_dtypes.float8_e4m3fn)
+    # With the second, the results are partly subnormal.
+    overall = np.float32(0.0123 if tame else 1.2345678e-38)
+    values = elements * scale.astype(np.float32).repeat(16, axis=1) * overall
+    return {"weight": weight, "weight_scale": scale, "weight_scale_2": overall}, values
+
+
+def grouped(name, rows, columns, rng, tame, bits=4, group=128, g_idx=0, bfloat16=0):
+    def words(count, length):
+        return random_bytes(rng, count, 4 * length).view(np.int32)
+
+    each, groups = 32 // bits, -(-columns // group)
+    dtype = ml_dtypes.bfloat16 if bfloat16 else np.float16
+    data = {
+        "qzeros": words(groups, rows // each),
+        "scales": float_scales(rng, (groups, rows), tame, dtype),
+    }
+    group_of = np.arange(columns, dtype=np.int32) // group
+    if name == "gptq":
+        data["g_idx"] = group_of = rng.permutation(group_of) if g_idx else group_of
+        data["qweight"] = words(columns // each, rows)
+        codes, zeros = fields_of(data["qweight"].T, bits).T, fields_of(data["qzeros"], bits) + 1
+    else:
+        data["qweight"] = words(columns, rows // each)
+        in_word = [0, 2, 4, 6, 1, 3, 5, 7] if bits == 4 else [0, 2, 1, 3]
+        places = np.argsort((np.arange(0, rows, each)[:, None] + in_word).ravel())
+        codes, zeros = (fields_of(data[key], bits)[:, places] for key in ("qweight", "qzeros"))
+    steps = (codes - zeros[group_of]).astype(np.float32)
+    return data, (data["scales"].astype(np.float32)[group_of] * steps).T
+
+
+def assert_same_bits(found, wanted, what=""):
+    """Any NaN stands for any other."""
+    found, wanted = (np.where(np.isnan(it), np.nan, it).view(np.uint32) for it in (found, wanted))
+    np.testing.assert_array_equal(found, wanted, err_msg=what)
+
+
+def assert_is_product(y, x, values, *, int8=False, what=""):
+    """Within what rounding the weights and the result to `x`'s type, or `x` to int8, can do."""
+    assert y.dtype == x.dtype and y.shape == (*x.shape[:-1], len(values)), what
+    wide, weights = x.astype(np.float64), values.astype(np.float64).T
+    epsilon = max(float(ml_dtypes.finfo(x.dtype).eps), 1e-6)
+    # Roundings of the terms are independent, so they add up as their squares.
+    bound = 4 * epsilon * np.sqrt(wide**2 @ weights**2) + epsilon * np.abs(wide @ weights)
+    if int8:
+        bound += np.abs(wide).max() / 127 * 2 * np.linalg.norm(weights, axis=0)
+    assert (np.abs(y.astype(np.float64) - wide @ weights) <= bound + 1e-7).all(), what
