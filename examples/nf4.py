@@ -52,7 +52,9 @@ def main(target: str | None = None) -> None:
     blocks = weights.reshape(-1, 64)
     peaks = np.abs(blocks).max(axis=1, keepdims=True).astype(np.float16).astype(np.float32)
     levels = np.array(LEVELS, np.float32)
-    codes = np.searchsorted(((np.add(LEVELS[1:], LEVELS[:-1])) / 2).astype(np.float32), blocks / peaks)
+    codes = np.searchsorted(
+        ((np.add(LEVELS[1:], LEVELS[:-1])) / 2).astype(np.float32), blocks / peaks
+    )
     np.testing.assert_array_equal(decoded.reshape(-1, 64), peaks * levels[codes])
     np.testing.assert_allclose(y, x.astype(np.float32) @ decoded.T, atol=2e-3)
 

@@ -17,7 +17,9 @@ def by_column(rows, columns, options):
     Scales = lw.placeholder((columns,), "float16", name="scales")
     return lw.compute(
         (rows, columns),
-        lambda i, j: Scales[j].astype("float32") * (Codes[j, i].astype("float32") - options["zero"]),
+        lambda i, j: (
+            Scales[j].astype("float32") * (Codes[j, i].astype("float32") - options["zero"])
+        ),
     )
 
 
@@ -103,7 +105,7 @@ def layer(**changes):
         (bytes(36), "q4_0", (), "no axis"),
         (bytes(36), "q4_0", (-2, 32), "-2"),
         (np.zeros(9, np.float32), "q4_0", (2, 32), "not float32"),
-        (np.zeros((4, 18), np.uint8), "q4_0", (2, 64), r"shape \(2, 36\)"),
+        (np.zeros((36, 2), np.uint8), "q4_0", (2, 64), r"shape \(2, 36\)"),
         ("text", "q4_0", (2, 32), "must be an array"),
         (bytes(36), "gptq", (16, 256), "takes the arrays qweight, qzeros, scales.*not plain bytes"),
         (layer(), "gptq:size=2", (16, 256), "The names are bfloat16, bits, g_idx, group"),

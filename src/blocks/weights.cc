@@ -92,6 +92,11 @@ NamedArrays fitted(NamedArrays arrays, Format& format, const Array::Shape& shape
                                  : fmt::to_string(fmt::join(std::views::keys(arrays), ", "))));
   }
   for (auto& [name, array] : arrays) {
+    if (const int elements = format.record->elements; elements > 0 && array.shape().size() == 2) {
+      // Bytes may come with one block in each row.
+      const std::int64_t count = *ir::as_int(storage.at(name).shape()[0]) * shape.back() / elements;
+      if (array.shape()[0] == count) array = array.view(array.type(), {array.size()});
+    }
     array = fitted(array, storage.at(name),
                    fmt::format("quantized: {}{} of shape {}", name == kData ? "" : name + " of ",
                                format.name(), runtime::shape_text(shape)));

@@ -69,12 +69,21 @@ int Recorder::add(ir::BufferNode buffer, std::vector<Expr> shape, DType declared
 }
 
 int Recorder::add_input(const Tensor& tensor) {
-  // Inputs come first, so a tensor's place among them is its memory's position.
-  const auto earlier = std::ranges::find(result_.reads, tensor);
-  if (earlier != result_.reads.end()) return static_cast<int>(earlier - result_.reads.begin());
-  const int position = add({tensor.name(), ir::Space::Global, tensor.dtype().element(), 0, {}},
+  const std::string& name = tensor.name();
+  const auto earlier = std::ranges::find(memory_, tensor, &Memory::input);
+  if (earlier != memory_.end()) return static_cast<int>(earlier - memory_.begin());
+  const bool decodes = ir::decoding_of(tensor) != nullptr;
+  if (decodes) {
+    for (const Tensor& stored : ir::inputs_of(tensor)) add_input(stored);
+  }
+  const int position = add({name, ir::Space::Global, tensor.dtype().element(), 0, {}},
                            tensor.shape(), tensor.dtype());
   memory_.back().writable = false;
+  memory_.back().input = tensor;
+  if (decodes) {
+    result_.kernel.buffers.pop_back();
+    return position;
+  }
   result_.reads.push_back(tensor);
   result_.inputs.push_back(memory_.back().buffer);
   return position;
@@ -172,10 +181,38 @@ Expr Recorder::load(int position, const std::vector<Operand>& index, int lanes) 
   check_lanes(type);
   Access read = access(source, index, type.lanes(), "read");
   Expr value = ir::make_value(type, source.buffer->name);
-  scopes().append(ir::Load{value, read.address});
+  if (source.input.defined() && ir::decoding_of(source.input) != nullptr) {
+    const Expr decoded = decode(source, read, lanes);
+    scopes().use(decoded);
+    scopes().append(ir::Let{value, decoded});
+  } else {
+    scopes().append(ir::Load{value, read.address});
+  }
   scopes().declare(value, scopes().current(), read.varies || source.writable,
                    std::move(read.bounds));
   return value;
+}
+
+Expr Recorder::decode(const Memory& source, const Access& read, int lanes) {
+  const auto& stage = std::get<ir::Compute>(source.input->definition);
+  std::vector<Operand> values;
+  for (int lane = 0; lane < lanes; ++lane) {
+    ir::ExprMap<Expr> position;
+    for (const Expr& axis : stage.axes) {
+      position.emplace(axis, read.bounds.indices[position.size()].astype(ir::int32()));
+    }
+    Expr inside = stage.axes.empty() ? ir::make_bool(true) : read.address.predicate;
+    if (lane > 0) {
+      position[stage.axes.back()] = position[stage.axes.back()] + lane;
+      inside = inside & (lane < read.address.count);
+    }
+    const Expr value = ir::rewrite(ir::substitute(stage.body, position), [&](const Expr& node) {
+      if (node->op != ir::Op::Read) return node;
+      return load(add_input(node->tensor), {node->operands.begin(), node->operands.end()}, 1);
+    });
+    values.emplace_back(where(inside, value, ir::make_bits(value->type, 0)));
+  }
+  return lanes == 1 ? values[0].expr() : vector(values);
 }
 
 const Memory& Recorder::writable(int position) {

@@ -21,6 +21,8 @@ struct Memory {
   bool writable = true;
   /// The block for which it exists.
   std::size_t block = 0;
+  /// For an input. That of a block format has no memory: a load decodes its storage.
+  Tensor input = {};
 };
 
 class Recorder {
@@ -57,6 +59,7 @@ class Recorder {
   };
 
   int add(ir::BufferNode buffer, std::vector<Expr> shape, DType declared);
+  Expr decode(const Memory& source, const Access& read, int lanes);
   void fill_with_zeros(const ir::Buffer& local);
   const Memory& writable(int position);
   Access access(const Memory& memory, std::vector<Operand> index, int lanes, std::string_view verb);

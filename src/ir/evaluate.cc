@@ -166,7 +166,7 @@ Bits integer_to_float(const Encoding& to, const Encoding& from, Bits a, bool sat
 }
 
 Bits convert(const Encoding& to, const Encoding& from, Bits a, bool saturate) {
-  if (to.bits == 1) return static_cast<Bits>(from.format != nullptr ? from.decode(a) != 0 : a != 0);
+  if (to.is_bool) return static_cast<Bits>(from.format != nullptr ? from.decode(a) != 0 : a != 0);
   if (from.format != nullptr) {
     const double value = from.decode(a);
     return to.format != nullptr ? to.encode(value, saturate) : float_to_integer(to, value);
@@ -274,6 +274,7 @@ Expr make_constant(DType type, const Lanes& lanes) {
 
 Encoding::Encoding(DType type)
     : bits(type.is_bool() ? 1 : type.bits()),
+      is_bool(type.is_bool()),
       mask(~Bits{0} >> (64 - bits)),
       sign(type.is_signed_integer() ? Bits{1} << (bits - 1) : 0),
       format(type.is_float() ? &type.format() : nullptr) {}

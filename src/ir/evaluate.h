@@ -20,6 +20,7 @@ struct Encoding {
   std::uint64_t encode(double value, bool saturate = false) const;
 
   int bits;                   ///< 1 for bool.
+  bool is_bool;               ///< Which uint1 is not.
   std::uint64_t mask;         ///< That many ones.
   std::uint64_t sign;         ///< The top bit of a signed integer, else zero.
   const FloatFormat* format;  ///< Null unless a float.

@@ -145,7 +145,7 @@ class Machine {
         return ((a ^ sign) >> b) - (sign >> b);
       });
       case Cast:
-        if (op.result.bits > 1) return with([=](Bits a, Bits, Bits) { return extend(a); });
+        if (!op.result.is_bool) return with([=](Bits a, Bits, Bits) { return extend(a); });
         break;
       default: break;
     }

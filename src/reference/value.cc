@@ -62,7 +62,7 @@ Bits undefined_in_integer(const ir::LaneOp& op, const Value& a, const Value& b) 
       return ((a.bits ^ b.bits) & ~either) != 0 ? 0 : kAll;
     case Op::Cast:
       if (op.result.format != nullptr) return kAll;
-      return op.result.bits == 1 && least(a) != 0 ? 0 : op(a.undefined);
+      return op.result.is_bool && least(a) != 0 ? 0 : op(a.undefined);
     default:
       return kAll;
   }
@@ -94,7 +94,7 @@ bool keeps_contract(const ir::LaneOp& op, Bits a, Bits b) {
 
 bool has_contract(const ir::LaneOp& op) {
   if (op.op == Op::Cast) {
-    return op.operand.format != nullptr && op.result.format == nullptr && op.result.bits > 1;
+    return op.operand.format != nullptr && op.result.format == nullptr && !op.result.is_bool;
   }
   return op.op == Op::Shl || op.op == Op::Shr || op.op == Op::FloorDiv || op.op == Op::FloorMod;
 }

@@ -1,4 +1,4 @@
-"""Makes smollm2.npz: part of a real layer, and the same in each GGUF format as llama.cpp encodes it.
+"""Makes smollm2.npz: part of a real layer, and the same in each GGUF format, encoded by llama.cpp.
 
 Usage: PYTHONPATH=examples:tests:python python tests/data/make_smollm2.py PATH/libggml-base.so
 

@@ -9,7 +9,10 @@ import numpy as np
 
 import lanewise as lw
 
-GGUF = "q4_0 q4_1 q5_0 q5_1 q8_0 q2_k q3_k q4_k q5_k q6_k iq4_nl iq4_xs mxfp4".split()
+GGUF = [
+    *["q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "q2_k", "q3_k", "q4_k", "q5_k", "q6_k"],
+    *["iq4_nl", "iq4_xs", "mxfp4"],
+]
 SEVERAL_TENSORS = [
     *["ocp_mxfp4", "ocp_mxfp8", "ocp_mxfp8:e5m2=1", "nvfp4"],
     *["gptq", "gptq:bits=8,group=32", "gptq:g_idx=1,group=64", "awq", "awq:bfloat16=1,bits=8"],
