@@ -11,6 +11,7 @@ TYPES = {
     "int32": 8, "float32": 6, "int8": 5, "uint8": 4, "int4": 2, "uint4": 2, "int2": 1, "uint2": 1,
     "int16": 2, "uint16": 1, "uint32": 2, "int64": 1, "uint64": 1, "bool": 2, "float16": 3,
     "bfloat16": 2, "float8_e4m3fn": 2, "float8_e5m2": 1, "float8_e4m3fnuz": 0.5, "float4_e2m1fn": 1,
+    "uint1": 0.7,
 }
 EXTENTS = [
     2, 1, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17, 24, 31, 32, 33, 40, 48, 64, 65, 96, 100, 128, 130, 256,

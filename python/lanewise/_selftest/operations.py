@@ -144,10 +144,13 @@ def reinterpretations(dtype: Type, lanes: int) -> list[Operation]:
     peers = [each for each in TYPES.values() if each.bits == dtype.bits and each is not BOOL]
     peers = [each for each in peers if each is dtype or each is not FLOAT64]
     total = lanes * dtype.bits
-    others = [TYPES[name] for name in ("uint4", "int16", "uint64")]
+    others = [TYPES[name] for name in ("uint1", "uint4", "int16", "uint64")]
     fitting = [to for to in others if total % to.bits == 0 and total // to.bits <= MOST_LANES]
     chosen = dict.fromkeys([peers[(peers.index(dtype) + 1) % len(peers)], *fitting])
-    return [reinterpretation(dtype, lanes, to) for to in chosen if to is not dtype]
+    # An odd number of single bits fits no other type.
+    return [reinterpretation(dtype, lanes, to) for to in chosen if to is not dtype] or [
+        reinterpretation(dtype, lanes, dtype)
+    ]
 
 
 def casts(dtype: Type, to: Type) -> list[Operation]:

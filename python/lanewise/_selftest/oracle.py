@@ -195,7 +195,7 @@ def tabulate(
 
 
 BOOL = Bool("bool", 8)
-INTEGERS = [
+INTEGERS = [Integer("uint1", 1, False)] + [
     Integer(f"{'' if signed else 'u'}int{bits}", bits, signed)
     for bits in (2, 4, 8, 16, 32, 64)
     for signed in (True, False)
