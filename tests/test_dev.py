@@ -23,7 +23,7 @@ def machine(tmp_path, monkeypatch):
     def has(name):
         return None if name in state.lacks else name
 
-    def record(command, variables):
+    def record(command, variables, folder):
         state.ran.append((" ".join(map(str, command)), variables.get("VK_DRIVER_FILES")))
         return int(len(state.ran) == state.failing)
 

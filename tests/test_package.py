@@ -6,6 +6,7 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+from support.process import run_python
 
 import lanewise as lw
 
@@ -41,6 +42,23 @@ def test_the_stubs_declare_every_public_name_with_its_parameters():
         if node.args.vararg is None:
             signature = getattr(owner, node.name).__doc__.splitlines()[0]
             assert parameters(ast.parse(f"def {signature}: ...").body[0]) == parameters(node)
+
+
+def test_importing_adds_little_to_numpy():
+    """A busy machine stretches the clock, so this counts the importing thread's own time."""
+    code = """
+import sys, time, numpy
+before, start = set(sys.modules), time.thread_time()
+import lanewise
+print(time.thread_time() - start)
+print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
+print(open("/proc/self/maps").read())
+"""
+    runs = [run_python(code).split("\n", 2) for _ in range(3)]
+    assert min(float(seconds) for seconds, _, _ in runs) < 0.1
+    _, packages, libraries = runs[0]
+    assert set(packages.split()) <= {"lanewise", "nanobind_backend", "numpy"}
+    assert not re.findall("libcuda|libnvrtc|libvulkan|libwgpu", libraries)
 
 
 def test_the_manual_names_every_export():

@@ -10,7 +10,8 @@ from tools.shell import BUILD, ROOT, Failure, cores, output, prepended, run, say
 CMAKE = VENV / "bin" / "cmake"
 
 OPTIONS = {
-    "release": ["-DCMAKE_BUILD_TYPE=Release", "-DLANEWISE_PYTHON=ON"],
+    # Building the wheel in this folder leaves SKBUILD in its cache.
+    "release": ["-DCMAKE_BUILD_TYPE=Release", "-DLANEWISE_PYTHON=ON", "-USKBUILD*"],
     # Unoptimized, since an instrumented build takes far longer to optimize than its tests run.
     "sanitize": [
         "-DCMAKE_BUILD_TYPE=Debug",

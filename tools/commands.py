@@ -6,7 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from tools import drivers
+from tools import drivers, package
 from tools.build import build, configure
 from tools.packages import CONDA, PYTHON, VENV, install_python_packages
 from tools.shell import BUILD, ROOT, Checks, Failure, cores, exit_code, prepended, say
@@ -49,6 +49,17 @@ def run_bench(_: argparse.Namespace, rest: list[str]) -> int:
     build_package(*["bench"] * with_peers)
     variables = with_software_driver() | prepended("PYTHONPATH", ROOT)
     return exit_code([PYTHON, "-m", "benchmarks", *rest], variables, Path.cwd())
+
+
+def run_package(options: argparse.Namespace, rest: list[str]) -> int:
+    if rest:
+        raise Failure(f"package takes only --git, but got {' '.join(rest)}")
+    install_python_packages()
+    checks = Checks()
+    package.try_install(checks, "the wheel", package.build_wheel().as_uri(), with_software_driver())
+    if options.git:
+        package.try_install(checks, "the last commit", package.git_url(), with_software_driver())
+    return checks.summarize()
 
 
 def run_gpu_tests(rest: list[str]) -> int:
@@ -148,6 +159,8 @@ def main() -> int:
     lint.add_argument("--fix", action="store_true", help="reformat, and leave out clang-tidy")
     command("bench", run_bench, "time kernels beside their peers", passes_help=True)
     command("build", run_build, "build the Python package, for .venv/bin/python")
+    wheel = command("package", run_package, "build the wheel, and try it in a clean environment")
+    wheel.add_argument("--git", action="store_true", help="also pip install the last commit")
 
     options, rest = parser.parse_known_args()
     try:

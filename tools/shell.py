@@ -57,10 +57,12 @@ class Checks:
     def __init__(self) -> None:
         self._results: list[tuple[str, bool, float]] = []
 
-    def run(self, name: str, command: Command, variables: Variables | None = None) -> None:
+    def run(
+        self, name: str, command: Command, variables: Variables | None = None, folder: Path = ROOT
+    ) -> None:
         say(name)
         start = time.monotonic()
-        passed = exit_code(command, variables) == 0
+        passed = exit_code(command, variables, folder) == 0
         self._results.append((name, passed, time.monotonic() - start))
 
     def summarize(self) -> int:
