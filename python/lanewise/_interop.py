@@ -116,7 +116,7 @@ def adopt(output: Array, first: Any) -> Any:
 
 
 def is_for_jax(given: Sequence[Any], slots: Sequence[Slot]) -> bool:
-    """Whether JAX can make this call: it holds every array, and none of them is written."""
+    """Whether this call goes through a program of JAX's: it is tracing, or holds every array."""
     arrays = [(x, slot) for x, slot in zip(given, slots, strict=False) if not slot[2]]
     for x, (name, _, _, written) in arrays:
         if written and is_jax(x):
@@ -124,14 +124,16 @@ def is_for_jax(given: Sequence[Any], slots: Sequence[Slot]) -> bool:
                 f"The kernel writes {name}, and JAX's arrays never change. Leave it off the call "
                 "to get a new array, or pass an lw.Array."
             )
-    if all(is_jax(x) for x, _ in arrays):
-        return True
-    if any(is_traced(x) for x, _ in arrays):
-        raise ArgumentError(
-            "Inside a function that JAX traces, a kernel takes only JAX's arrays. Convert the "
-            "others with jax.numpy.asarray, and leave the outputs off."
-        )
-    return False
+    if not any(is_traced(x) for x, _ in arrays):
+        return all(is_jax(x) for x, _ in arrays)
+    for x, (name, _, _, written) in arrays:
+        if written or not (is_jax(x) or isinstance(x, Array)):
+            raise ArgumentError(
+                f"Inside a function that JAX traces, a kernel only reads JAX's arrays and "
+                f"Lanewise's own, and {name} is no such input. Convert it with "
+                "jax.numpy.asarray, or leave it off if it is an output."
+            )
+    return True
 
 
 class Staging:

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from lanewise import _core
-from lanewise._core import ArgumentError, Array, DeviceError, Kernel
+from lanewise._core import ArgumentError, Array, DefinitionError, DeviceError, Kernel
 from lanewise._host import numpy_dtype
 from lanewise._signature import parameters_of, shapes_left_off
 
-# A scalar's text and its value: -0.0 equals 0.0, and they must not share a program.
-Scalar = tuple[str, Any]
+# What is fixed in a program, with its text: -0.0 equals 0.0, and they must not share one.
+Constant = tuple[str, Any]
 
 
 def is_jax(x: object) -> bool:
@@ -43,12 +43,24 @@ def copy_to_jax(output: Array) -> Any:
 
 
 def call_in_jax(kernel: Kernel, given: Sequence[Any]) -> Any:
-    scalars = tuple(None if is_jax(x) else (repr(x), x) for x in given)
+    constants = tuple(None if is_jax(x) else (repr(x), x) for x in given)
+    call = lanewise_kernel if any(map(is_traced, given)) else compiled_call()
     try:
-        outputs = compiled_call()(kernel, scalars, *filter(is_jax, given))
+        outputs = call(kernel, constants, *filter(is_jax, given))
     except sys.modules["jax"].errors.JaxRuntimeError as error:
         raise DeviceError(f"JAX could not run the kernel: {error}") from error
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def stand_in(x: Any) -> Array:
+    """Inputs may overlap, so one address that is never read serves them all."""
+    try:
+        held_type(x.dtype.name, "An argument")
+    except DefinitionError:
+        raise ArgumentError(
+            f"An argument is {x.dtype.name}, a type that Lanewise lacks. Convert it first."
+        ) from None
+    return _core.wrap_host(1, x.dtype.name, x.shape, None)
 
 
 @functools.cache
@@ -56,14 +68,14 @@ def compiled_call() -> Any:
     return sys.modules["jax"].jit(lanewise_kernel, static_argnums=(0, 1))
 
 
-def lanewise_kernel(kernel: Kernel, scalars: Sequence[Scalar | None], *arrays: Any) -> Any:
+def lanewise_kernel(kernel: Kernel, constants: Sequence[Constant | None], *arrays: Any) -> Any:
     """JAX traces this once for each kernel, set of shapes and value of the scalars."""
     from jax import ShapeDtypeStruct
     from jax.experimental.buffer_callback import buffer_callback
 
-    def with_scalars(tensors: Sequence[object]) -> tuple[object, ...]:
+    def with_constants(tensors: Sequence[object]) -> tuple[Any, ...]:
         rest = iter(tensors)
-        return tuple(scalar[1] if scalar else next(rest) for scalar in scalars)
+        return tuple(constant[1] if constant else next(rest) for constant in constants)
 
     def borrow(buffer: Any) -> Array:
         return _core.wrap_capsule(buffer.__dlpack__(), "An array of JAX's")
@@ -71,22 +83,16 @@ def lanewise_kernel(kernel: Kernel, scalars: Sequence[Scalar | None], *arrays: A
     def launch(context: Any, outputs: Sequence[Any], *inputs: Any) -> None:
         borrowed = [borrow(buffer) for buffer in inputs]
         stream = context.stream if borrowed[0].device.kind == "cuda" else 0
-        _core.call_on_stream(kernel, stream, with_scalars(borrowed), tuple(map(borrow, outputs)))
+        _core.call_on_stream(kernel, stream, with_constants(borrowed), tuple(map(borrow, outputs)))
 
     parameters = parameters_of(kernel)
-    for parameter, x in zip((p for p in parameters if not p.is_scalar), arrays, strict=False):
-        if not (x.dtype.name == parameter.dtype and parameter.bits >= 8):
-            held_type(parameter.dtype, f"The argument {parameter.name}")
-            raise ArgumentError(
-                f"The argument {parameter.name} must have the dtype {parameter.dtype}, not "
-                f"{x.dtype.name}. Convert it, or view its bytes as that."
-            )
-    # Inputs may overlap, so one address that is never read serves them all.
-    stand_ins = [_core.wrap_host(1, x.dtype.name, x.shape, None) for x in arrays]
-    _core.check_call(kernel, with_scalars(stand_ins))
-    shapes = shapes_left_off(parameters, with_scalars([x.shape for x in arrays]))
+    stand_ins = with_constants([stand_in(x) for x in arrays])
+    _core.check_call(kernel, stand_ins)
+    shapes = shapes_left_off(
+        parameters, [x.shape if isinstance(x, Array) else x for x in stand_ins]
+    )
     results = [
         ShapeDtypeStruct(shape, held_type(output.dtype, f"The output {output.name}"))
-        for output, shape in zip(parameters[len(scalars) :], shapes, strict=True)
+        for output, shape in zip(parameters[len(constants) :], shapes, strict=True)
     ]
     return buffer_callback(launch, results, vmap_method="sequential")(*arrays)

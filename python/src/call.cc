@@ -2,6 +2,8 @@
 // A call with anything else first goes through `Staging` in _interop.py, which turns it into those.
 #include "call.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <optional>
 
@@ -165,6 +167,29 @@ nb::list parameters_of(const Kernel& kernel) {
   return parameters;
 }
 
+const Quantized* as_weights(nb::handle object) {
+  return nb::isinstance<Quantized>(object) ? nb::cast<Quantized*>(object) : nullptr;
+}
+
+/// The arrays of `weights`, one set for each block-format parameter, by the slots that they fill.
+nb::dict weights_by_slot(const Kernel& kernel, const nb::tuple& weights) {
+  const std::vector<compile::QuantizedParameter>& quantized = kernel.compiled().interface.quantized;
+  if (weights.size() != quantized.size()) {
+    throw ArgumentError(fmt::format(
+        "torch_op: this kernel has {} arguments in block formats, and got weights for {}. Pass "
+        "them after the name, in order.",
+        quantized.size(), weights.size()));
+  }
+  nb::dict arrays;
+  for (std::size_t i = 0; i < quantized.size(); ++i) {
+    std::size_t slot = quantized[i].position - i + arrays.size();
+    for (Array& array : expand(quantized[i], as_weights(weights[i]))) {
+      arrays[nb::int_(slot++)] = wrap(std::move(array));
+    }
+  }
+  return arrays;
+}
+
 /// `given` with the arrays of its quantized weights in their place.
 nb::tuple expanded(const Kernel& kernel, const nb::tuple& given) {
   const std::vector<compile::QuantizedParameter>& quantized = kernel.compiled().interface.quantized;
@@ -178,9 +203,8 @@ nb::tuple expanded(const Kernel& kernel, const nb::tuple& given) {
       arguments.append(object);
       continue;
     }
-    const auto* weights =
-        nb::isinstance<Quantized>(object) ? nb::cast<Quantized*>(object) : nullptr;
-    for (Array& array : expand(*found, weights)) arguments.append(wrap(std::move(array)));
+    for (Array& array : expand(*found, as_weights(object)))
+      arguments.append(wrap(std::move(array)));
   }
   return nb::tuple(arguments);
 }
@@ -193,6 +217,7 @@ nb::object call(const Kernel& kernel, const nb::tuple& arguments, Mode mode) {
 
 void bind_calls(nb::module_& module) {
   module.def("parameters_of", parameters_of);
+  module.def("weights_by_slot", weights_by_slot);
   module.def("check_call",
              [](const Kernel& kernel, const nb::tuple& given) { Call(kernel).check(given); });
   module.def("call_on_stream", [](const Kernel& kernel, nb::handle stream, const nb::tuple& given,

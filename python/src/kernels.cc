@@ -126,11 +126,11 @@ void bind_kernel(nb::module_& module) {
   scope.forbid({"__init__"}, "Kernels come from lw.build.");
   scope.define("report(self)", "Launches, vector widths, instructions, memory and fallbacks.",
                [](const Values& v) { return v[0].as<Kernel>("a kernel").report(); });
-  scope.define("torch_op(self, name)",
+  scope.define("torch_op(self, name, *weights)",
                "Registers the kernel as the PyTorch operator \"library::name\", and returns it.",
                [](const Values& v) {
                  return interop().attr("register_operator")(v[0].as<Kernel>("a kernel"),
-                                                            to_python(v[1].text()));
+                                                            to_python(v[1].text()), v[2].object());
                });
   scope.define("ir(self, level)", "The program at one level: 'tiles', 'threads' or 'legal'.",
                [](const Values& v) { return v[0].as<Kernel>("a kernel").ir(v[1].text()); });

@@ -69,15 +69,23 @@ def test_other_arrays_mix_with_them():
     assert_array_equal(product, X @ X.T)
 
 
+def test_a_compiled_function_may_hold_quantized_weights():
+    kernel, weights, values = frameworks.quantized_product()
+    x = np.arange(3 * 64, dtype=np.float32).reshape(3, 64) % 5
+    assert_array_equal(jax.jit(lambda x: kernel(x + 1, weights))(x), (x + 1) @ values.T)
+    assert_array_equal(kernel(jnp.asarray(x), weights), x @ values.T)
+
+
 def test_what_jax_cannot_do_is_refused():
     x = jnp.asarray(X)
     for call, message in [
         (lambda: successor()(x, x + 1), "JAX's arrays never change"),
         (lambda: successor()(x[0]), "rank 2"),
-        (lambda: successor()(x.astype("complex64")), "dtype int32"),
+        (lambda: successor()(x.astype("complex64")), "a type that Lanewise lacks"),
+        (lambda: successor()(x.astype("int8")), "dtype int32"),
         (lambda: cast("int32", "int64")(x[0]), "jax_enable_x64"),
         (lambda: cast("int32", "uint4")(x[0]), "JAX cannot share"),
-        (lambda: jax.jit(lambda x: successor()(x, X.copy()))(x), "only JAX's arrays"),
+        (lambda: jax.jit(lambda x: successor()(x, X.copy()))(x), "Y is no such input"),
     ]:
         with pytest.raises(lw.ArgumentError, match=message):
             call()

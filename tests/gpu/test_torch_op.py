@@ -74,6 +74,16 @@ def test_narrow_integers_are_packed_bytes():
         pack(x.float())
 
 
+def test_an_operator_holds_its_quantized_weights():
+    kernel, weights, values = frameworks.quantized_product()
+    layer = kernel.torch_op("lanewise_tests::layer", weights)
+    model = torch.compile(lambda x: layer(x.T) + 1, fullgraph=True, backend="aot_eager")
+    x = (count(64 * 3, torch.float32) % 5).reshape(64, 3)
+    assert model(x).tolist() == (x.T.cpu().numpy() @ values.T + 1).tolist()
+    with pytest.raises(lw.ArgumentError, match="got weights for 0"):
+        kernel.torch_op("lanewise_tests::no_layer")
+
+
 def test_an_output_that_gives_an_extent_is_passed():
     X = lw.placeholder((4,), "int32", name="X")
     Y = lw.compute((lw.var("n"),), lambda i: X[i % 4], name="Y")

@@ -2,6 +2,8 @@
 
 import functools
 
+import numpy as np
+
 import lanewise as lw
 
 TARGET = "cuda"
@@ -41,3 +43,15 @@ def scale_and_thin():
     Scaled = lw.compute((n,), lambda i: X[i] * factor, name="Scaled")
     Thinned = lw.compute(((n + 1) // 2,), lambda i: X[2 * i], name="Thinned")
     return lw.build([Scaled, Thinned], [factor, X, Scaled, Thinned], target=TARGET)
+
+
+def quantized_product():
+    """`x @ w.T`, q4_0 weights for it, and their values, which are small integers."""
+    values = np.random.default_rng(0).integers(-8, 8, (16, 64)).astype(np.float32)
+    values[:, ::32] = -8  # Each block's scale is then 1.
+    m, rows, k = lw.var("m"), lw.var("rows"), lw.reduce_axis(64)
+    X = lw.placeholder((m, 64), "float32", name="X")
+    W = lw.placeholder((rows, 64), "q4_0", name="W", repacked=True)
+    Y = lw.compute((m, rows), lambda i, j: lw.sum(X[i, k] * W[j, k], k), name="Y")
+    kernel = lw.build(Y, [X, W, Y], target=TARGET)
+    return kernel, kernel.repack(W, lw.ops.quantize(values, "q4_0", TARGET)), values
