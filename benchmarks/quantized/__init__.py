@@ -1,0 +1,1 @@
+"""Linear layers with quantized weights: `python -m benchmarks.quantized`."""
