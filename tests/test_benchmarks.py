@@ -12,6 +12,7 @@ import pytest
 
 from benchmarks import throughput, workloads
 from benchmarks.matrix import measure, products, rows
+from benchmarks.quantized.layers import Layer, Weights
 from benchmarks.results import Peer, Result, WrongOutput, check
 
 
@@ -101,3 +102,23 @@ def test_a_product_that_drops_a_step_of_its_sum_is_refused():
         inputs[0][..., :8] = 0
         with pytest.raises(WrongOutput, match="elements are wrong"):
             products.check_close(product, product.answer(*inputs), answer)
+
+
+@pytest.mark.needs("vulkan")
+def test_quantized_rows_run_and_are_checked(tmp_path):
+    file = tmp_path / "rows.json"
+    only = ["--only", "int4|nvfp4|nf4|q4_k s8 M=1 ", "--only", "vulkan"]
+    done = bench(*only, "--json", file, module="benchmarks.quantized")
+    assert done.returncode == 0, done.stdout + done.stderr
+    bits = [8 * row["bytes_moved"] / (136 * 512) for row in json.loads(file.read_text())["rows"]]
+    assert bits == [4.5, 4.25, 4.125, 4.5]
+
+
+@pytest.mark.parametrize("format", ["int4", "ocp_mxfp4", "q2_k", "nf4"])
+def test_a_layer_that_drops_a_block_of_its_sum_is_refused(format):
+    layer = Layer(Weights(format, 256, 14336), 1, "bfloat16", "cuda")
+    x = layer.activations().astype(np.float32)
+    weights = layer.weights.distinct_values()[layer.weights.rows]
+    layer.check((x @ weights.T).astype("bfloat16"))
+    with pytest.raises(WrongOutput, match="elements are wrong"):
+        layer.check(x[:, 32:] @ weights[:, 32:].T)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from benchmarks.matrix.products import Product, check_close
 from benchmarks.timing import Burst
+from examples import nf4
 
 Array = NDArray[Any]
 
@@ -143,10 +144,9 @@ def blocks(format: str, depth: int) -> tuple[Array, Array]:
     rng = np.random.default_rng(0)
     with np.errstate(all="ignore"):
         if format == "nf4":
-            from examples import nf4
-
-            pool = rng.integers(0, 256, (1 << 15, nf4.NF4_BYTES), np.uint8)
-            values = nf4.decode_with_numpy(pool)
+            pool = rng.integers(0, 256, (1 << 13, 34), np.uint8)
+            codes = np.stack([pool[:, 2:] & 15, pool[:, 2:] >> 4], -1).reshape(-1, 64)
+            values = pool[:, :2].view(np.float16) * np.array(nf4.LEVELS, np.float32)[codes]
         else:
             kind = gguf.GGMLQuantizationType[format.upper()]
             pool = rng.integers(0, 256, (1 << 13, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)

@@ -172,7 +172,7 @@ void size_work(Plan& plan, const Stage& stage, const runtime::Capabilities& targ
   const std::int64_t block =
       choose(stage, "block", block_threads(target), doublings(32, block_threads(target)));
   plan.own_rows =
-      choose(stage, "rows", is_small || rows * 2 * kSubgroup < busy ? 2 : 4, {1, 2, 4, 8});
+      choose(stage, "rows", is_small || rows * 2 * kSubgroup < busy ? 2 : 4, doublings(1, 16));
   const std::int64_t wanted = round_up(parts_of(busy * plan.own_rows, rows * plan.own_vectors));
   const std::int64_t longest = std::min(round_up(shares), block);
   const std::int64_t least = plan.own_vectors > 4 ? 8 : kSubgroup;
@@ -193,7 +193,7 @@ void size_work(Plan& plan, const Stage& stage, const runtime::Capabilities& targ
   const std::int64_t even = fitting > 0 ? parts_of(rounds, parts_of(rounds, fitting)) : 0;
   std::vector<std::int64_t> others = doublings(1, fitting);
   others.push_back(0);
-  plan.rounds = choose(stage, "rounds", is_coalesced ? 0 : even, others);
+  plan.rounds = choose(stage, "rounds", is_coalesced ? 0 : std::min<std::int64_t>(even, 1), others);
 }
 
 Stage& add_shared(State& state, Stage& host, int loop, const std::string& name,

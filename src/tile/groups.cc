@@ -16,6 +16,7 @@
 
 #include "format/bits.h"
 #include "schedule/decoded.h"
+#include "schedule/products.h"
 
 namespace lanewise::tile {
 namespace {
@@ -58,9 +59,14 @@ class Group {
     const Expr bytes = schedule::as_byte(parts_.other);
     const bool dots =
         bytes.defined() && (parts_.codes || schedule::as_byte(parts_.weight).defined());
-    const Expr products = dots ? dot_products(bytes).astype(ir::float32()) : float_products();
-    const Expr scale = times(parts_.common, parts_.scale);
-    sum = scale.defined() ? fma(shared(scale), products, sum) : sum + products;
+    const int lift = dots ? lift_of_codes() : 0;
+    const Expr products = dots ? dot_products(bytes, lift).astype(ir::float32()) : float_products();
+    const Expr unlift = lift > 0 ? constant(std::ldexp(1, -lift), ir::float32()) : Expr();
+    Expr factor = unlift;
+    if (const Expr scale = times(parts_.scale, parts_.common); scale.defined()) {
+      for (const Expr& part : schedule::factors_of(scale)) factor = times(factor, shared(part));
+    }
+    sum = factor.defined() ? fma(factor, products, sum) : sum + products;
     if (!parts_.offset.defined()) return sum;
     const Expr others = dots ? byte_sum(bytes).astype(ir::float32()) : float_sum();
     return fma(shared(parts_.offset), times(shared(parts_.common), others), sum);
@@ -72,9 +78,16 @@ class Group {
 
   bool is_signed() const { return parts_.codes->fields.back().read->type.is_signed_integer(); }
 
+  /// Codes that are centred on zero are signed bytes once they lie at the top, this many bits up.
+  int lift_of_codes() const {
+    if (!parts_.codes) return 0;
+    const int bits = parts_.codes->bits;
+    return ir::is_int(parts_.codes->zero, is_signed() ? 0 : 1 << (bits - 1)) ? kByteBits - bits : 0;
+  }
+
   /// If `flips`, the top bit of each code is inverted: a signed one grows by that bit's value, and
   /// an unsigned byte, read as signed, shrinks by it.
-  std::vector<Word> words_of(int width, bool flips) {
+  std::vector<Word> words_of(int width, bool flips, int lift = 0) {
     const Codes& codes = *parts_.codes;
     const int phases = codes.phases(width, count_);
     const int span = phases * kWordBits / width;
@@ -82,7 +95,8 @@ class Group {
     for (int step = first_; step < first_ + count_; step += span) {
       for (int phase = 0; phase < phases; ++phase) {
         Expr word = ir::make_bits(ir::uint32(), 0);
-        for (const auto& [read, shift] : codes.fields) {
+        for (const auto& [read, place] : codes.fields) {
+          const int shift = place + lift;
           const int bits = read->type.bits();
           const DType pieces = ir::integer(span * bits, false);
           const Expr all =
@@ -93,7 +107,7 @@ class Group {
                                        : part >> (phase * bits - shift);
           word = word | (part & repeated(ones(bits) << shift, width));
         }
-        if (flips) word = word ^ repeated(1U << (codes.bits - 1), width);
+        if (flips) word = word ^ repeated(1U << (codes.bits + lift - 1), width);
         words.push_back({word, step + phase, phases});
       }
     }
@@ -160,7 +174,7 @@ class Group {
     return total;
   }
 
-  Expr dot_products(const Expr& bytes) {
+  Expr dot_products(const Expr& bytes, int lift) {
     if (!parts_.codes) {
       const Expr weights = schedule::as_byte(parts_.weight);
       Expr total = ir::make_int(ir::int32(), 0);
@@ -170,9 +184,9 @@ class Group {
       return total;
     }
     // Every API multiplies signed bytes.
-    const bool flips = is_signed() != (parts_.codes->bits == kByteBits);
-    Expr total = byte_sum(bytes) * -zero(flips);
-    for (const Word& word : words_of(kByteBits, flips)) {
+    const bool flips = is_signed() != (parts_.codes->bits + lift == kByteBits);
+    Expr total = lift > 0 ? ir::make_int(ir::int32(), 0) : byte_sum(bytes) * -zero(flips);
+    for (const Word& word : words_of(kByteBits, flips, lift)) {
       total = dot4(word.bits.reinterpret(ir::integer(kByteBits, true).with_lanes(4)),
                    four(bytes, word.first, word.stride), total);
     }

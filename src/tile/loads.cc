@@ -19,6 +19,15 @@ namespace {
 /// What a thread loads ahead of its use; more would not fit its registers.
 constexpr int kMostBitsInFlight = 64 * 32;
 
+/// Whether later loads may start before it. A barrier then also keeps the driver's compiler from
+/// moving each load down to its use, where they would wait one after another.
+bool is_brief(const ir::Stmt& stmt) {
+  const auto* branch = std::get_if<ir::If>(&stmt);
+  if (branch == nullptr) return std::holds_alternative<ir::Barrier>(stmt);
+  const auto is_access = [](const ir::Stmt& inner) { return ir::address_of(inner) != nullptr; };
+  return branch->otherwise.empty() && std::ranges::all_of(branch->then, is_access);
+}
+
 class Gatherer {
  public:
   explicit Gatherer(const ir::Block& body) {
@@ -43,10 +52,11 @@ class Gatherer {
       } else if (std::holds_alternative<ir::Check>(stmt)) {
         run.rest.push_back(std::move(stmt));
       } else {
-        flush(run, out);
+        const bool is_passed = is_brief(stmt);
+        if (!is_passed) flush(run, out);
         run.known.clear();
         ir::for_each_block(stmt, [&](ir::Block& inner) { this->run(inner); });
-        out.push_back(std::move(stmt));
+        (is_passed ? run.rest : out).push_back(std::move(stmt));
       }
     }
     flush(run, out);

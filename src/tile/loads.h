@@ -5,7 +5,7 @@
 namespace lanewise::tile {
 
 /// In each run of straight code, loads an address once unless it is stored to in between, and moves
-/// the loads of read-only global memory up, so that they are in flight together.
+/// the loads of read-only global memory up, past barriers too, so that they are in flight together.
 void gather_loads(ir::Block& body);
 
 }  // namespace lanewise::tile
