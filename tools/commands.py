@@ -68,10 +68,10 @@ def run_gpu_tests(rest: list[str]) -> int:
         build("release", "python")
     built_here = any((ROOT / "python/lanewise").glob("_core*.so"))
     variables = prepended("PYTHONPATH", ROOT / "python") if built_here else {}
-    if exit_code([python, "-c", "import lanewise, pytest, safetensors, xdist"], variables):
+    if exit_code([python, "-c", "import gguf, lanewise, pytest, safetensors, xdist"], variables):
         raise Failure(
             f"--gpu installs nothing, and {python} lacks a package that it needs; run `./dev test` "
-            'once, or `pip install ".[cuda,webgpu]" pytest-xdist safetensors huggingface_hub`'
+            'once, or `pip install ".[cuda,webgpu]" pytest-xdist gguf safetensors huggingface_hub`'
         )
     processes = min(cores(), MOST_GPU_PROCESSES)
     return exit_code([python, "-m", "pytest", "-q", "--gpu", f"-n{processes}", *rest], variables)
