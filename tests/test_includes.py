@@ -21,7 +21,7 @@ LAYERS = [
     "ops",
 ]
 RANK = {folder: rank for rank, line in enumerate(LAYERS) for folder in line.split()}
-RUNTIME_HEADERS = {"array.h", "bundle.h", "device.h", "dtype.h", "error.h"}
+RUNTIME_HEADERS = {"array.h", "bundle.h", "device.h", "dtype.h", "error.h", "recording.h"}
 
 
 def includes(folder):

@@ -14,6 +14,7 @@
 #include "lanewise/kernel.h"
 #include "lanewise/ops.h"
 #include "lanewise/quantized.h"
+#include "lanewise/recording.h"
 #include "lanewise/schedule.h"
 #include "lanewise/target.h"
 #include "lanewise/tensor.h"

@@ -6,6 +6,7 @@
 #include "binding.h"
 #include "dlpack.h"
 #include "lanewise/array.h"
+#include "runtime/backend.h"
 
 namespace lanewise::python {
 namespace {
@@ -44,6 +45,17 @@ Array copy_to_device(const Values& v) {
     if (is_foreign) source.device().synchronize();
     return copy;
   });
+}
+
+void overwrite(const Values& v) {
+  const Array& array = to_array(v[0]);
+  const auto source = nb::cast<Array>(interop().attr("as_array")(v[1].object()));
+  if (source.type() != array.type() || source.shape() != array.shape()) {
+    throw ArgumentError(fmt::format(
+        "write: x must be {} of shape {}, as the array is, not {} of shape {}.", array.dtype(),
+        runtime::shape_text(array.shape()), source.dtype(), runtime::shape_text(source.shape())));
+  }
+  without_gil([&] { array.write(source.tobytes()); });
 }
 
 nb::object to_bytes(const Values& v) {
@@ -120,6 +132,8 @@ void bind_array(nb::module_& module) {
     return to_numpy(v);
   });
   scope.define("tobytes(self)", "Waits, and gives the bytes as the device holds them.", to_bytes);
+  scope.define("write(self, x)", "Overwrites the elements with x's, after the queued calls.",
+               overwrite);
   scope.define("view(self, dtype, shape)", "The same bytes as another type and shape.",
                [](const Values& v) {
                  const Form form = to_form(v[1], v[2]);

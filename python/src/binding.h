@@ -193,6 +193,7 @@ void bind_arrays(nb::module_& module);
 void bind_kernels(nb::module_& module);
 void bind_bundles(nb::module_& module);
 void bind_formats(nb::module_& module);
+void bind_recordings(nb::module_& module);
 void bind_ops(nb::module_& module);
 
 }  // namespace lanewise::python

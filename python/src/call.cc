@@ -9,6 +9,7 @@
 
 #include "compile/compiled.h"
 #include "framework.h"
+#include "runtime/recorder.h"
 
 namespace lanewise::python {
 namespace {
@@ -24,7 +25,11 @@ class Call {
 
   nb::object operator()(const nb::tuple& given, Mode mode) {
     nb::object staging;
-    if (!take(given)) {
+    const bool is_dense = take(given);
+    if (!is_dense || framework_ != nullptr) {
+      runtime::Recorder::forbid("take other arrays than lw.Array, which lw.array makes");
+    }
+    if (!is_dense) {
       const nb::list slots = describe_slots();
       if (mode == Mode::Run && nb::cast<bool>(interop().attr("is_for_jax")(given, slots))) {
         return interop().attr("call_in_jax")(nb::find(kernel_), given);

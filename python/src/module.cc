@@ -60,6 +60,7 @@ void bind_module(nb::module_& module) {
   bind_kernels(module);
   bind_bundles(module);
   bind_formats(module);
+  bind_recordings(module);
   bind_ops(module);
   module.def("add_library_folder", [](const nb::bytes& folder) {
     runtime::add_library_folder({folder.c_str(), folder.size()});

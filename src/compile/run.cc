@@ -9,6 +9,7 @@
 #include "lanewise/error.h"
 #include "reference/reference.h"
 #include "runtime/backend.h"
+#include "runtime/recorder.h"
 
 namespace lanewise::compile {
 namespace {
@@ -94,6 +95,7 @@ Device first_device(const runtime::Call& call) {
 std::vector<runtime::Argument> interpret(const Compiled& compiled,
                                          std::vector<runtime::Argument> arguments,
                                          const runtime::Allocator& allocator, bool strict) {
+  runtime::Recorder::forbid("run the interpreter");
   const runtime::Signature& signature = compiled.interface.signature;
   runtime::Call call = runtime::bind(signature, std::move(arguments));
   runtime::allocate_outputs(signature, call, first_device(call), {}, allocator);

@@ -9,6 +9,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "lanewise/device.h"
@@ -18,7 +19,7 @@
 namespace lanewise::runtime {
 
 /// Memory on a device. It may be dropped while commands that use it are queued.
-class Buffer {
+class Buffer : public std::enable_shared_from_this<Buffer> {
  public:
   Buffer(std::size_t bytes, std::uintptr_t address) : bytes_(bytes), address_(address) {}
   Buffer(const Buffer&) = delete;
@@ -54,6 +55,24 @@ class Program {
   virtual void dispatch(const Dispatch& dispatch, Stream stream) = 0;
 };
 
+struct ZeroStep {
+  Buffer* buffer = nullptr;
+  std::size_t offset = 0;
+};
+struct CopyStep {
+  Buffer* from = nullptr;
+  Buffer* to = nullptr;
+};
+struct LaunchStep {
+  std::shared_ptr<Program> program;
+  Dispatch dispatch;
+};
+/// A command of a recording.
+using Step = std::variant<ZeroStep, CopyStep, LaunchStep>;
+
+/// Queues some steps again. It may be dropped while they are queued.
+using Replay = std::function<void(Stream)>;
+
 /// An open device.
 class Backend {
  public:
@@ -78,6 +97,12 @@ class Backend {
 
   /// `plan` outlives the result.
   virtual std::unique_ptr<Program> load(const Plan& plan) = 0;
+  virtual void launch(const std::shared_ptr<Program>& program, const Dispatch& dispatch,
+                      Stream stream) {
+    program->dispatch(dispatch, stream);
+  }
+  /// Does now all that it can towards queueing `steps`, which outlive the result.
+  virtual Replay prepare(std::span<const Step> steps) = 0;
   /// Waits for all commands.
   virtual void synchronize() = 0;
 };

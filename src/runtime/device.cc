@@ -17,6 +17,7 @@
 
 #include "lanewise/error.h"
 #include "runtime/backend.h"
+#include "runtime/recorder.h"
 
 namespace lanewise {
 namespace runtime {
@@ -231,7 +232,9 @@ bool Device::is_software() const { return adapter_->listing.device_class == Devi
 
 void Device::synchronize() const { backend().synchronize(); }
 
-runtime::Backend& Device::backend() const { return adapter_->open(); }
+runtime::Backend& Device::backend() const {
+  return runtime::Recorder::intercept(*this, adapter_->open());
+}
 
 std::vector<Device> devices() {
   std::vector<Device> found;
@@ -253,6 +256,7 @@ std::vector<Device> devices(std::string_view kind) {
 std::string why_missing(std::string_view kind) { return runtime::kind_named(kind).why_missing(); }
 
 void synchronize() {
+  runtime::Recorder::forbid("wait for a device");
   if (runtime::drivers_are_gone()) return;
   for (Kind& kind : runtime::gpu_kinds()) {
     if (!kind.is_loaded()) continue;

@@ -33,7 +33,7 @@ class Run {
   std::size_t variant() const { return variant_; }
 
   /// The call has all its arguments by now.
-  void launch(Program& program) {
+  void launch(const std::shared_ptr<Program>& program) {
     for (std::size_t i = 0; i < places_.size(); ++i) {
       if (places_[i].bound) place(i);
     }
@@ -43,7 +43,7 @@ class Run {
       for (const Binding& binding : bindings) {
         dispatch.buffers.push_back(places_[binding.slot].buffer);
       }
-      program.dispatch(dispatch, stream_);
+      backend_.launch(program, dispatch, stream_);
     }
     for (std::size_t i = 0; i < call_.arguments.size(); ++i) {
       if (places_[i].temporary && places_[i].written) copy_out(i);
@@ -200,24 +200,24 @@ Device first_array_device(const Call& call, Device otherwise) {
 const Capabilities& capabilities_of(Device device) { return device.backend().capabilities(); }
 
 Executable::Executable(Plan plan, std::optional<Device> device)
-    : plan_(std::move(plan)), device_(device) {}
+    : plan_(std::make_shared<const Plan>(std::move(plan))), device_(device) {}
 
 Executable::~Executable() = default;
 
 std::vector<Argument> Executable::run(std::vector<Argument> arguments, Stream stream,
                                       const Allocator& allocator) const {
-  Call call = bind(plan_.signature, std::move(arguments));
+  Call call = bind(plan_->signature, std::move(arguments));
   const Device device = device_for(call);
-  Run run(plan_, call, device, stream);
-  Program& program = program_on(device);
-  program.prepare(run.variant());
-  allocate_outputs(plan_.signature, call, first_array_device(call, device), stream, allocator);
+  Run run(*plan_, call, device, stream);
+  const std::shared_ptr<Program> program = program_on(device);
+  program->prepare(run.variant());
+  allocate_outputs(plan_->signature, call, first_array_device(call, device), stream, allocator);
   run.launch(program);
   return std::move(call.arguments);
 }
 
 Device Executable::device_for(const Call& call) const {
-  const std::string_view kind = name_of(plan_.capabilities.api);
+  const std::string_view kind = name_of(plan_->capabilities.api);
   for (std::size_t i = 0; i < call.arguments.size(); ++i) {
     const auto* array = std::get_if<Array>(&call.arguments[i]);
     if (array == nullptr || array->device().is_host()) continue;
@@ -225,18 +225,20 @@ Device Executable::device_for(const Call& call) const {
     throw ArgumentError(fmt::format(
         "The argument {0} is on {1}, and this kernel was built for {2}. Copy the array to a {2} "
         "device, or build the kernel for {3}.",
-        plan_.signature.arguments[i].name, array->device().label(), kind, array->device().kind()));
+        plan_->signature.arguments[i].name, array->device().label(), kind, array->device().kind()));
   }
   return device_ ? *device_ : Device(kind);
 }
 
-Program& Executable::program_on(Device device) const {
+std::shared_ptr<Program> Executable::program_on(Device device) const {
   const std::lock_guard lock(mutex_);
   for (const auto& [loaded_on, program] : programs_) {
-    if (loaded_on == device) return *program;
+    if (loaded_on == device) return program;
   }
-  check_fit(plan_, device);
-  return *programs_.emplace_back(device, device.backend().load(plan_)).second;
+  check_fit(*plan_, device);
+  const std::shared_ptr<Program> program(device.backend().load(*plan_).release(),
+                                         [plan = plan_](Program* last) { delete last; });
+  return programs_.emplace_back(device, program).second;
 }
 
 }  // namespace lanewise::runtime

@@ -29,7 +29,7 @@ class Executable {
   Executable& operator=(const Executable&) = delete;
   ~Executable();
 
-  const Plan& plan() const { return plan_; }
+  const Plan& plan() const { return *plan_; }
 
   /// Checks the call, queues its launches on the device of its arrays, and returns all the
   /// arguments, with the outputs that were left off at the end. Those come from `allocator` if
@@ -42,12 +42,13 @@ class Executable {
 
  private:
   Device device_for(const Call& call) const;
-  Program& program_on(Device device) const;
+  std::shared_ptr<Program> program_on(Device device) const;
 
-  Plan plan_;
+  /// Its programs share it, as a recording may keep those for longer.
+  std::shared_ptr<const Plan> plan_;
   std::optional<Device> device_;
   mutable std::mutex mutex_;
-  mutable std::vector<std::pair<Device, std::unique_ptr<Program>>> programs_;
+  mutable std::vector<std::pair<Device, std::shared_ptr<Program>>> programs_;
 };
 
 }  // namespace lanewise::runtime

@@ -51,6 +51,10 @@ class HostBackend : public Backend {
     throw InternalError("the host runs no compiled code");
   }
 
+  Replay prepare(std::span<const Step> /*steps*/) override {
+    throw InternalError("the host's commands are not recorded");
+  }
+
   void synchronize() override {}
 
  private:

@@ -49,7 +49,7 @@ class Pool {
 };
 
 /// A buffer whose block returns to its pool.
-class PooledBuffer : public Buffer, public std::enable_shared_from_this<PooledBuffer> {
+class PooledBuffer : public Buffer {
  public:
   PooledBuffer(std::size_t bytes, std::unique_ptr<Block> block, Pool& pool);
   ~PooledBuffer() override;

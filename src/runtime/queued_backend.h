@@ -14,7 +14,7 @@ namespace lanewise::runtime {
 
 /// `Api` is an open device, which is used by one thread at a time, except to compile. It has
 ///   name, capabilities   data members
-///   queue                with dispatch, zero, copy, upload, download and finish
+///   queue                with dispatch, zero, copy, upload, download, finish, save and replay
 ///   make_block           a block of device memory, or null
 ///   compile              a plan's code as a Module, and one launch of that as a Pipeline
 template <typename Api>
@@ -57,6 +57,17 @@ class QueuedBackend : public Backend {
     return std::make_unique<LazyProgram>(*this, plan);
   }
 
+  Replay prepare(std::span<const Step> steps) override {
+    const std::lock_guard lock(mutex_);
+    const auto saved = api_.queue.save(steps, [](const LaunchStep& step) {
+      return static_cast<const LazyProgram&>(*step.program).pipeline(step.dispatch);
+    });
+    return [this, saved](Stream /*stream*/) {
+      const std::lock_guard lock(mutex_);
+      api_.queue.replay(saved);
+    };
+  }
+
   void synchronize() override {
     const std::lock_guard lock(mutex_);
     if (pool_.is_overfull()) pool_.drain();
@@ -84,7 +95,11 @@ class QueuedBackend : public Backend {
 
     void dispatch(const Dispatch& dispatch, Stream /*stream*/) override {
       const std::lock_guard lock(backend_.mutex_);
-      backend_.api_.queue.dispatch(pipelines_[dispatch.variant][dispatch.launch], dispatch);
+      backend_.api_.queue.dispatch(pipeline(dispatch), dispatch);
+    }
+
+    const typename Api::Pipeline& pipeline(const Dispatch& dispatch) const {
+      return pipelines_[dispatch.variant][dispatch.launch];
     }
 
    private:

@@ -11,8 +11,10 @@
 #include "lanewise/error.h"
 #include "runtime/cuda/command.h"
 #include "runtime/cuda/driver.h"
+#include "runtime/cuda/graph.h"
 #include "runtime/cuda/tensor_map.h"
 #include "runtime/pool.h"
+#include "runtime/recorder.h"
 
 namespace lanewise::runtime {
 namespace cuda {
@@ -117,6 +119,19 @@ class CudaBackend : public Backend {
 
   std::unique_ptr<Program> load(const Plan& plan) override {
     return std::make_unique<CudaProgram>(*this, plan);
+  }
+
+  Replay prepare(std::span<const Step> steps) override {
+    const Owned<CUgraphExec> graph =
+        capture(context_, [&](Stream stream) { issue(*this, steps, stream); });
+    return [this, steps, graph, buffers = buffers_of(steps)](Stream stream) {
+      const CurrentContext current(context_);
+      // One graph cannot be launched into another.
+      if (capturing_graph(cu_, handle_of(stream)) != nullptr) return issue(*this, steps, stream);
+      const Command command = begin(stream, buffers);
+      cu_.check(cu_.cuGraphLaunch(graph.get(), command.stream()), "replay a recording");
+      command.end();
+    };
   }
 
   void synchronize() override {

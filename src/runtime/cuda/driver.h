@@ -19,7 +19,9 @@
   X(cuMemcpyHtoDAsync) X(cuMemsetD8Async) X(cuModuleGetFunction) X(cuModuleLoadData)               \
   X(cuModuleUnload) X(cuStreamGetCaptureInfo) X(cuStreamSynchronize) X(cuStreamWaitEvent)          \
   X(cuThreadExchangeStreamCaptureMode) X(cuUserObjectCreate) X(cuUserObjectRelease)                \
-  X(cuTensorMapEncodeTiled)
+  X(cuTensorMapEncodeTiled) X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamBeginCapture)           \
+  X(cuStreamEndCapture) X(cuGraphDestroy) X(cuGraphInstantiate) X(cuGraphLaunch)                   \
+  X(cuGraphExecDestroy)
 // clang-format on
 
 namespace lanewise::runtime::cuda {

@@ -1,6 +1,7 @@
 #include "runtime/vulkan/queue.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <limits>
 #include <utility>
@@ -22,7 +23,8 @@ Queue::Queue(const Context& context) : context_(context), vk_(context.vk) {
 
 void Queue::dispatch(const std::shared_ptr<Pipeline>& pipeline, const Dispatch& dispatch) {
   const std::vector<Buffer*>& buffers = dispatch.buffers;
-  if (recording().descriptors_used + buffers.size() > kDescriptorsInBatch) submit();
+  const bool is_full = recording().descriptors_used + buffers.size() > kDescriptorsInBatch;
+  if (is_full && !recording().is_saved) submit();
   Batch& batch = recording();
   VkDescriptorSet set = describe(*pipeline, buffers);
   for (std::size_t i = 0; i < buffers.size(); ++i) {
@@ -106,7 +108,47 @@ void Queue::finish() {
   pacer_.drained();
 }
 
-std::unique_ptr<Queue::Batch> Queue::create_batch() const {
+std::shared_ptr<Queue::Batch> Queue::save(
+    std::span<const Step> steps,
+    const std::function<std::shared_ptr<Pipeline>(const LaunchStep&)>& pipeline_of) {
+  std::size_t descriptors = 1;
+  for (const Step& step : steps) {
+    const auto* launch = std::get_if<LaunchStep>(&step);
+    if (launch != nullptr) descriptors += launch->dispatch.buffers.size();
+  }
+  std::unique_ptr<Batch> batch = create_batch(steps.size(), descriptors);
+  batch->is_saved = true;
+  begin(*batch);
+  // The saved barriers end epochs too, but order nothing until they are replayed.
+  barrier();
+  submit();
+  recording_ = std::move(batch);
+  try {
+    barrier();
+    for (const Step& step : steps) {
+      if (const auto* zeroing = std::get_if<ZeroStep>(&step)) {
+        zero(*zeroing->buffer, zeroing->offset);
+      } else if (const auto* copying = std::get_if<CopyStep>(&step)) {
+        copy(*copying->from, *copying->to);
+      } else {
+        dispatch(pipeline_of(std::get<LaunchStep>(step)), std::get<LaunchStep>(step).dispatch);
+      }
+    }
+    barrier();
+    check(vk_.vkEndCommandBuffer(recording_->commands), "record commands");
+  } catch (...) {
+    recording_.reset();
+    throw;
+  }
+  return std::move(recording_);
+}
+
+void Queue::replay(const std::shared_ptr<Batch>& saved) {
+  recording().held.push_back(saved);
+  submit(saved->commands);
+}
+
+std::unique_ptr<Queue::Batch> Queue::create_batch(std::size_t sets, std::size_t descriptors) const {
   auto batch = std::make_unique<Batch>();
   batch->command_pool = context_.create(vk_.vkCreateCommandPool, vk_.vkDestroyCommandPool,
                                         {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
@@ -119,16 +161,26 @@ std::unique_ptr<Queue::Batch> Queue::create_batch() const {
       .commandBufferCount = 1};
   check(vk_.vkAllocateCommandBuffers(context_.device(), &commands, &batch->commands),
         "create a command buffer");
-  const VkDescriptorPoolSize descriptors{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, kDescriptorsInBatch};
+  const VkDescriptorPoolSize size{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+                                  static_cast<std::uint32_t>(descriptors)};
   batch->descriptor_pool = context_.create(vk_.vkCreateDescriptorPool, vk_.vkDestroyDescriptorPool,
                                            {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
-                                            .maxSets = Pacer::kLargestBatch,
+                                            .maxSets = static_cast<std::uint32_t>(sets),
                                             .poolSizeCount = 1,
-                                            .pPoolSizes = &descriptors},
+                                            .pPoolSizes = &size},
                                            "create a descriptor pool");
   batch->fence = context_.create(vk_.vkCreateFence, vk_.vkDestroyFence,
                                  {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO}, "create a fence");
   return batch;
+}
+
+void Queue::begin(const Batch& batch) const {
+  const VkCommandBufferUsageFlags usage = batch.is_saved
+                                              ? VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT
+                                              : VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT;
+  const VkCommandBufferBeginInfo info{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
+                                      .flags = usage};
+  check(vk_.vkBeginCommandBuffer(batch.commands, &info), "record commands");
 }
 
 Queue::Batch& Queue::recording() {
@@ -138,27 +190,26 @@ Queue::Batch& Queue::recording() {
           vk_.vkGetFenceStatus(context_.device(), in_flight_.front()->fence.get()) == VK_SUCCESS)) {
     retire_oldest();
   }
-  if (spare_.empty()) spare_.push_back(create_batch());
-  const VkCommandBufferBeginInfo info{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
-                                      .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
-  check(vk_.vkBeginCommandBuffer(spare_.back()->commands, &info), "record commands");
+  if (spare_.empty()) spare_.push_back(create_batch(Pacer::kLargestBatch, kDescriptorsInBatch));
+  begin(*spare_.back());
   recording_ = std::move(spare_.back());
   spare_.pop_back();
   return *recording_;
 }
 
 void Queue::end_command() {
-  if (pacer_.completes_batch()) submit();
+  if (!recording().is_saved && pacer_.completes_batch()) submit();
 }
 
-void Queue::submit() {
+void Queue::submit(VkCommandBuffer saved) {
   if (!recording_) return;
   std::unique_ptr<Batch> batch = std::move(recording_);
   pacer_.submitted();
   check(vk_.vkEndCommandBuffer(batch->commands), "record commands");
+  const std::array commands = {batch->commands, saved};
   const VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
-                          .commandBufferCount = 1,
-                          .pCommandBuffers = &batch->commands};
+                          .commandBufferCount = saved != nullptr ? 2U : 1U,
+                          .pCommandBuffers = commands.data()};
   check(vk_.vkQueueSubmit(queue_, 1, &info, batch->fence.get()), "submit commands");
   in_flight_.push_back(std::move(batch));
 }

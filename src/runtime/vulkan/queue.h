@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -17,6 +18,8 @@ namespace lanewise::runtime::vulkan {
 /// Records commands into batches and submits those. A barrier goes before a command only if it
 /// shares a block with one since the last barrier, and either writes it. For one thread at a time.
 class Queue {
+  struct Batch;
+
  public:
   static constexpr std::uint32_t kMostBindings = 256;
 
@@ -30,12 +33,19 @@ class Queue {
   /// Submits what is recorded, and waits for everything.
   void finish();
 
+  /// Records steps into a batch of their own, which can be submitted any number of times.
+  std::shared_ptr<Batch> save(
+      std::span<const Step> steps,
+      const std::function<std::shared_ptr<Pipeline>(const LaunchStep&)>& pipeline_of);
+  void replay(const std::shared_ptr<Batch>& saved);
+
  private:
   struct Batch {
     Owned<VkCommandPool> command_pool;
     VkCommandBuffer commands = nullptr;
     Owned<VkDescriptorPool> descriptor_pool;
     std::size_t descriptors_used = 0;
+    bool is_saved = false;
     Owned<VkFence> fence;
     std::shared_ptr<Allocation> staging;
     std::size_t staging_used = 0;
@@ -43,10 +53,12 @@ class Queue {
     std::vector<std::shared_ptr<void>> held;
   };
 
-  std::unique_ptr<Batch> create_batch() const;
+  std::unique_ptr<Batch> create_batch(std::size_t sets, std::size_t descriptors) const;
+  void begin(const Batch& batch) const;
   Batch& recording();
   void end_command();
-  void submit();
+  /// `saved` follows the batch that is being recorded.
+  void submit(VkCommandBuffer saved = nullptr);
   void retire_oldest();
 
   /// A command first awaits each of its blocks, and then marks each.

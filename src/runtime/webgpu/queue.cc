@@ -26,26 +26,71 @@ Queue::Queue(Context& context, const Capabilities& capabilities)
                                       WGPUBufferUsage_Uniform | WGPUBufferUsage_CopyDst)) {}
 
 void Queue::dispatch(const Pipeline& pipeline, const Dispatch& dispatch) {
+  const std::size_t offset = dispatch.words.empty() ? 0 : place_words(dispatch.words);
+  encode(pipeline, bind(pipeline, dispatch, uniforms_.get(), offset).get(), dispatch);
+}
+
+Queue::Saved Queue::save(std::span<const Step> steps,
+                         const std::function<Pipeline(const LaunchStep&)>& pipeline_of) {
+  std::size_t bytes = kPaddingBytes;
+  for (const Step& step : steps) {
+    const auto* launch = std::get_if<LaunchStep>(&step);
+    if (launch != nullptr) bytes += room_for(launch->dispatch.words);
+  }
+  const Owned<WGPUBuffer> uniforms =
+      context_.create_buffer(bytes, WGPUBufferUsage_Uniform | WGPUBufferUsage_CopyDst);
+  std::vector<std::uint32_t> words(bytes / 4);
+  std::vector<SavedStep> saved;
+  std::size_t offset = 0;
+  for (const Step& step : steps) {
+    SavedStep& next = saved.emplace_back(SavedStep{&step});
+    const auto* launch = std::get_if<LaunchStep>(&step);
+    if (launch == nullptr) continue;
+    next.pipeline = pipeline_of(*launch);
+    next.group = bind(next.pipeline, launch->dispatch, uniforms.get(), offset);
+    std::ranges::copy(launch->dispatch.words, &words[offset / 4]);
+    offset += room_for(launch->dispatch.words);
+  }
+  write(uniforms.get(), 0, std::as_bytes(std::span(words)));
+  return std::make_shared<const std::vector<SavedStep>>(std::move(saved));
+}
+
+void Queue::replay(const Saved& saved) {
+  for (const auto& [step, pipeline, group] : *saved) {
+    if (const auto* zeroing = std::get_if<ZeroStep>(step)) {
+      zero(*zeroing->buffer, zeroing->offset);
+    } else if (const auto* copying = std::get_if<CopyStep>(step)) {
+      copy(*copying->from, *copying->to);
+    } else {
+      encode(pipeline, group.get(), std::get<LaunchStep>(*step).dispatch);
+    }
+  }
+  submit();
+}
+
+Owned<WGPUBindGroup> Queue::bind(const Pipeline& pipeline, const Dispatch& dispatch,
+                                 WGPUBuffer uniforms, std::size_t offset) {
   entries_.clear();
-  const auto add = [&](WGPUBuffer buffer, std::size_t offset, std::size_t size) {
+  const auto add = [&](WGPUBuffer buffer, std::size_t start, std::size_t size) {
     entries_.push_back({.binding = static_cast<std::uint32_t>(entries_.size()),
                         .buffer = buffer,
-                        .offset = offset,
+                        .offset = start,
                         .size = size});
   };
   for (Buffer* buffer : dispatch.buffers) add(handle_of(*buffer), 0, padded(*buffer));
   if (!dispatch.words.empty()) {
-    add(uniforms_.get(), place_words(dispatch.words),
-        round_up(dispatch.words.size() * 4, kPaddingBytes));
+    add(uniforms, offset, round_up(dispatch.words.size() * 4, kPaddingBytes));
   }
   const WGPUBindGroupDescriptor descriptor{.layout = pipeline.group_layout.get(),
                                            .entryCount = entries_.size(),
                                            .entries = entries_.data()};
-  const Owned<WGPUBindGroup> group =
-      context_.adopt(wgpu_.wgpuDeviceCreateBindGroup(context_.device(), &descriptor),
-                     wgpu_.wgpuBindGroupRelease, "bind a kernel's buffers");
+  return context_.adopt(wgpu_.wgpuDeviceCreateBindGroup(context_.device(), &descriptor),
+                        wgpu_.wgpuBindGroupRelease, "bind a kernel's buffers");
+}
+
+void Queue::encode(const Pipeline& pipeline, WGPUBindGroup group, const Dispatch& dispatch) {
   wgpu_.wgpuComputePassEncoderSetPipeline(pass(), pipeline.pipeline.get());
-  wgpu_.wgpuComputePassEncoderSetBindGroup(pass(), 0, group.get(), 0, nullptr);
+  wgpu_.wgpuComputePassEncoderSetBindGroup(pass(), 0, group, 0, nullptr);
   wgpu_.wgpuComputePassEncoderDispatchWorkgroups(pass(), dispatch.grid[0], dispatch.grid[1],
                                                  dispatch.grid[2]);
   end_command();
@@ -157,13 +202,16 @@ void Queue::write(WGPUBuffer buffer, std::size_t offset, std::span<const std::by
   if (written_bytes_ >= Pacer::kTransferBytes) submit();
 }
 
+std::size_t Queue::room_for(const std::vector<std::uint32_t>& words) const {
+  const std::size_t alignment = context_.limits().minUniformBufferOffsetAlignment;
+  return round_up(words.size() * 4, std::max(alignment, kPaddingBytes));
+}
+
 std::size_t Queue::place_words(const std::vector<std::uint32_t>& words) {
   if (const auto found = word_offsets_.find(words); found != word_offsets_.end()) {
     return found->second;
   }
-  const std::size_t size = round_up(
-      words.size() * 4,
-      std::max<std::size_t>(context_.limits().minUniformBufferOffsetAlignment, kPaddingBytes));
+  const std::size_t size = room_for(words);
   if (uniforms_used_ + size > kUniformBytes) {
     submit();
     word_offsets_.clear();

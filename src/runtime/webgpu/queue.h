@@ -3,7 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <map>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -32,7 +34,22 @@ class Queue {
   /// Submits what is recorded, and waits for everything.
   void finish();
 
+  /// WebGPU's command buffers run once, so only the bind groups can be kept.
+  struct SavedStep {
+    const Step* step = nullptr;
+    Pipeline pipeline = {};
+    Owned<WGPUBindGroup> group = {};
+  };
+  using Saved = std::shared_ptr<const std::vector<SavedStep>>;
+  Saved save(std::span<const Step> steps,
+             const std::function<Pipeline(const LaunchStep&)>& pipeline_of);
+  void replay(const Saved& saved);
+
  private:
+  /// The dispatch's words, if it has any, are at `offset` in `uniforms`.
+  Owned<WGPUBindGroup> bind(const Pipeline& pipeline, const Dispatch& dispatch, WGPUBuffer uniforms,
+                            std::size_t offset);
+  void encode(const Pipeline& pipeline, WGPUBindGroup group, const Dispatch& dispatch);
   WGPUCommandEncoder encoder();
   WGPUComputePassEncoder pass();
   void end_command();
@@ -42,6 +59,8 @@ class Queue {
   /// Where the uniform buffer holds these words.
   std::size_t place_words(const std::vector<std::uint32_t>& words);
 
+  /// What words take in a uniform buffer, up to where the next may start.
+  std::size_t room_for(const std::vector<std::uint32_t>& words) const;
   std::size_t padded(const Buffer& buffer) const {
     return padded_size(buffer.bytes(), capabilities_);
   }

@@ -28,6 +28,9 @@ struct CUgraph_st {
   std::vector<Work> work;
   std::vector<std::shared_ptr<void>> objects;
 };
+struct CUgraphExec_st {
+  CUgraph_st graph;
+};
 struct CUuserObject_st {
   std::shared_ptr<void> object;
 };
@@ -162,6 +165,8 @@ CUresult cuStreamCreate(CUstream* stream, unsigned) {
   return give(stream, &state.streams.emplace_back());
 }
 
+CUresult cuStreamDestroy(CUstream) { return CUDA_SUCCESS; }
+
 CUresult cuStreamSynchronize(CUstream stream) {
   if (resolve(stream)->capture != nullptr) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   ++state.counts.waits;
@@ -210,6 +215,23 @@ CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus* status, 
 
 CUresult cuGraphDestroy(CUgraph graph) {
   delete graph;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphInstantiate(CUgraphExec* result, CUgraph graph, unsigned long long) {
+  if (const CUresult refusal = unsafe_call()) return refusal;
+  return give(result, new CUgraphExec_st{*graph});
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  if (resolve(stream)->capture != nullptr) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  return enqueue(stream, [graph = executable->graph] {
+    for (const Work& work : graph.work) work();
+  });
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable) {
+  delete executable;
   return CUDA_SUCCESS;
 }
 

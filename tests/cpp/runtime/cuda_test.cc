@@ -5,6 +5,7 @@
 #include <array>
 #include <optional>
 
+#include "lanewise/recording.h"
 #include "mock_cuda/mock_cuda.h"
 #include "runtime/executable.h"
 #include "runtime/plans.h"
@@ -149,6 +150,44 @@ TEST_F(Cuda, AFirstCallIsCapturedAndTheGraphKeepsItsCodeAndMemory) {
   cuGraphDestroy(graph);
   device.synchronize();
   EXPECT_EQ(counts().modules, 0);
+}
+
+TEST_F(Cuda, ARecordingOutlivesItsKernelAndIsOrderedAcrossStreams) {
+  const Array x = array_of({1, 2}, device);
+  const Executable kernel(add_plan());
+  std::optional<Array> y;
+  const Recording recording = record([&] { y = add(Executable(add_twice_plan()), x, 10); });
+  device.synchronize();
+  for (const int total : {100, 200}) {
+    kernel.run({x, 100, x}, {new_stream()});
+    recording.replay({new_stream()});
+    EXPECT_EQ(values_of(add(kernel, *y, 0, {new_stream()})), Values({total + 21, total + 22}));
+  }
+}
+
+TEST_F(Cuda, ARecordingReusesTheMemoryOfWhatItDrops) {
+  const Executable kernel(add_plan());
+  Array x = Array::zeros("int32", {12345}, device);
+  const int allocations = counts().allocations;
+  const Recording recording = record([&] {
+    for (int i = 0; i < 9; ++i) x = add(kernel, x, 1);
+  });
+  EXPECT_EQ(counts().allocations - allocations, 2);
+  recording.replay();
+  EXPECT_EQ(values_of(x), Values(12345, 9));
+}
+
+TEST_F(Cuda, AReplayCanBeCaptured) {
+  const Array x = array_of({1}, device);
+  const Recording recording = record([&] { Executable(add_plan()).run({x, 5, x}); });
+  CUstream stream = new_stream();
+  CUgraph graph = nullptr;
+  cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  recording.replay({stream});
+  cuStreamEndCapture(stream, &graph);
+  mock_cuda::replay(graph, stream);
+  EXPECT_EQ(values_of(x), Values({6}));
+  cuGraphDestroy(graph);
 }
 
 TEST_F(Cuda, HostArraysCannotBeCaptured) {
