@@ -155,3 +155,15 @@ def test_a_value_that_is_reused_sixty_levels_deep_gives_short_code(target):
     x = np.array([1, 2, 12345, 2**32 - 1], np.uint32)
     np.testing.assert_array_equal(kernel(x), squares(x))
     assert len(kernel.source) < 100_000
+
+
+@pytest.mark.parametrize(("lanes", "is_called"), [(4, False), (64, True)])
+def test_a_long_function_is_not_copied_into_every_lane(lanes, is_called):
+    def wave(b, x, y):
+        y.store(0, lw.sin(x.load(0, lanes)))
+
+    X = lw.placeholder((lanes,), "float32", name="X")
+    Y = lw.extern((lanes,), "float32", [X], wave, name="Y")
+    kernel = lw.build(Y, [X, Y], target="cuda:sm_90a")
+    assert ("__noinline__" in kernel.source) == is_called
+    assert len(kernel.binary) < 32 << 10

@@ -182,10 +182,13 @@ Expr error_function(Machine& machine, const Expr& x) {
 }  // namespace
 
 Expr transcendental(Machine& machine, Op op, const Expr& x) {
-  if (machine.has(runtime::Feature::Ieee)) return ir::make(op, {x});
+  const bool is_native = machine.has(runtime::Feature::Ieee);
+  // The long ones get a helper all the same, so that an emitter can keep to one copy of them.
+  if (is_native && !is_double(x) && op != Op::Sin && op != Op::Cos) return ir::make(op, {x});
   const std::string name = fmt::format("{}_{}", ir::name_of(op), x->type.name());
   return machine.call(name, {x}, [&](Arguments parameters) {
     const Expr& value = parameters[0];
+    if (is_native) return ir::make(op, {value});
     // clang-format off
     switch (op) {
       case Op::Exp: return is_double(x) ? exp_double(value) : exp_single(value);

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "emit/buffer_use.h"
+#include "emit/cuda/outlining.h"
 #include "emit/cuda/ptx.h"
 #include "emit/emit.h"
 #include "emit/idiom.h"
@@ -75,7 +76,8 @@ Text from_unsigned(DType type, Text text) {
 
 class CudaWriter final : public TextWriter {
  public:
-  CudaWriter() : TextWriter(is_reserved_in_cuda) {}
+  explicit CudaWriter(std::set<std::string> outlined)
+      : TextWriter(is_reserved_in_cuda), outlined_(std::move(outlined)) {}
 
  private:
   /// A pointer through which a buffer is accessed as `type`.
@@ -163,8 +165,10 @@ class CudaWriter final : public TextWriter {
     for (const Expr& parameter : function.parameters) {
       parameters.push_back(type_name(parameter->type) + ' ' + identifier(parameter));
     }
-    return fmt::format("{} {} {}({})", kDeviceFunction, type_name(function.body->type), name,
-                       fmt::join(parameters, ", "));
+    return fmt::format(
+        "{} {} {}({})",
+        outlined_.contains(function.name) ? "static __device__ __noinline__" : kDeviceFunction,
+        type_name(function.body->type), name, fmt::join(parameters, ", "));
   }
 
   std::string import_instruction(const ir::Function& function,
@@ -424,6 +428,7 @@ class CudaWriter final : public TextWriter {
 
   using NamedMap = std::pair<ir::TensorMap, std::string>;
 
+  std::set<std::string> outlined_;
   int threads_ = 1;
   std::vector<NamedMap> maps_;
   std::unordered_map<ir::Buffer, std::vector<View>> views_;
@@ -432,7 +437,7 @@ class CudaWriter final : public TextWriter {
 }  // namespace
 
 Module cuda(const std::vector<ir::Kernel>& kernels, const runtime::Capabilities& /*target*/) {
-  return CudaWriter().write(kernels);
+  return CudaWriter(outlined_helpers(kernels)).write(kernels);
 }
 
 }  // namespace lanewise::emit
