@@ -75,7 +75,7 @@ class Elementwise:
 
     All operands lie in one input, and the cells of one result type in one output. Where the
     placement is "odd", all start at element 1. Where it is "tail", all end within their last
-    vector, and the input's length is only known at run time.
+    vector.
     """
 
     def __init__(self, batch: Batch, operands: list[Values]) -> None:
@@ -152,7 +152,7 @@ class Elementwise:
         rows = [np.zeros(self.offset, np.uint64), *(x.ravel() for x in self.operands[::-1])]
         codes = np.concatenate(rows)[: -self.cut(self.batch.lanes) or None]
         is_tail = self.batch.placement == "tail"
-        X = lw.placeholder((lw.var("n") if is_tail else len(codes),), dtype.name, name="X")
+        X = lw.placeholder((len(codes),), dtype.name, name="X")
         shapes = [(size,) for size in self.sizes.values()]
         outputs = lw.extern(shapes, [to.name for to in self.sizes], [X], self.body, name="Y")
         guards = {to: GUARD_BITS % 2**to.bits for to in self.sizes}
