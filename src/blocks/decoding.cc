@@ -124,7 +124,9 @@ Tensor define_decoding(const Format& format, const Shape& shape, const std::stri
   }
   Expr rows = extents.size() > 1 ? extents[0] : constant(1, ir::int32());
   for (std::size_t axis = 1; axis + 1 < extents.size(); ++axis) {
-    rows = define::make_bound(rows * extents[axis], "The number of rows of " + name);
+    const auto [first, second] = std::pair(ir::as_int(rows), ir::as_int(extents[axis]));
+    rows = define::make_bound(first && second ? Operand(*first * *second) : rows * extents[axis],
+                              "The number of rows of " + name);
   }
   ir::Decoding decoding;
   decoding.format = format.name();

@@ -70,8 +70,8 @@ void declare(const Record& record) {
   require(is_word(format.name) && std::ranges::all_of(std::views::keys(format.options), is_word),
           "names of formats and options must not be empty, or hold any of : , =");
   require(format.decode != nullptr, "it has no decode. Pass a function");
-  // A mistake in a decoder should show here, and not at its first use.
-  define_decoding({&record, {}}, {var("rows"), var("columns")}, format.name, false);
+  // A mistake in a decoder shows here, if a shape is known that it must take.
+  if (record.elements > 0) define_decoding({&record, {}}, {1, record.elements}, format.name, false);
   require(!is_dtype(format.name) && Registry::instance().add(record),
           "another format or type has that name. Choose a new one");
 }

@@ -70,7 +70,7 @@ NamedArrays fitted(NamedArrays arrays, Format& format, const Array::Shape& shape
   const Shape extents(shape.begin(), shape.end());
   const TensorFormat& declared = format.record->declared;
   // This refuses a shape that is no tensor's.
-  placeholder(extents, ir::float32(), "the weights");
+  placeholder(extents, ir::float32(), "the matrix");
   if (declared.detect && !shape.empty()) {
     const std::int64_t rows =
         std::accumulate(shape.begin(), shape.end() - 1, std::int64_t{1}, std::multiplies());
@@ -78,7 +78,7 @@ NamedArrays fitted(NamedArrays arrays, Format& format, const Array::Shape& shape
     std::erase_if(detected, [&](const auto& it) { return !declared.options.contains(it.first); });
     format.given.merge(detected);
   }
-  const Tensor weights = define_decoding(format, extents, "the weights", false);
+  const Tensor weights = define_decoding(format, extents, "the matrix", false);
   const NamedTensors& storage = ir::decoding_of(weights)->storage;
   std::erase_if(arrays, [&](const auto& entry) {
     return declared.options.contains(entry.first) && !storage.contains(entry.first);
@@ -139,10 +139,11 @@ Quantized Weights::repacked(const std::string& packing, const std::function<Quan
   std::unique_lock lock(mutex_);
   if (auto earlier = repacked_[packing].lock()) return Quantized(std::move(earlier));
   lock.unlock();
-  const Quantized made = make();
+  Quantized made = make();
   lock.lock();
-  if (repacked_[packing].expired()) repacked_[packing] = made.weights().weak_from_this();
-  return Quantized(repacked_[packing].lock());
+  if (auto meanwhile = repacked_[packing].lock()) return Quantized(std::move(meanwhile));
+  repacked_[packing] = made.weights().weak_from_this();
+  return made;
 }
 
 const std::any& Weights::remembered_any(const std::string& key,

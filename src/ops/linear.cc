@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "blocks/decoding.h"
 #include "lanewise/formats.h"
 
 namespace lanewise::ops {
@@ -17,8 +18,9 @@ constexpr std::int64_t kActivationBlock = 32;
 
 using Element = std::function<Expr(const Expr& row, const Expr& column)>;
 
-/// `x` as float32, after rounding each block to int8 times a scale.
-Element as_int8(const Tensor& x, std::int64_t columns) {
+/// `x` as float32, after rounding each block to int8 times a scale. Reading it takes two buffers,
+/// or one if no more are `spare`.
+Element as_int8(const Tensor& x, std::int64_t columns, std::int64_t spare) {
   const std::int64_t block = std::gcd(columns, kActivationBlock);
   const Expr& batch = x.shape()[0];
   const Expr k = reduce_axis(block, "k");
@@ -31,9 +33,12 @@ Element as_int8(const Tensor& x, std::int64_t columns) {
     return where(scale > 0, round(x(i[0], i[1]).astype("float32") / scale), 0).astype("int8");
   };
   const Tensor codes = compute({batch, columns}, code, "x.codes", {"m", "k"});
-  return [=](const Expr& m, const Expr& column) {
+  const auto value = [=](const Expr& m, const Expr& column) {
     return codes(m, column).astype("float32") * scales(m, floordiv(column, block));
   };
+  if (spare >= 2) return value;
+  return compute(
+      {batch, columns}, [&](const Indices& i) { return value(i[0], i[1]); }, "x.rounded");
 }
 
 /// Matrix units take both factors in one 16-bit type.
@@ -55,7 +60,9 @@ Linear define_linear(const LinearForm& form, const Target& target) {
   const Tensor x = placeholder({batch, form.columns}, form.dtype, "x");
   const Tensor w = placeholder({form.rows, form.columns}, form.format, "w", /*repacked=*/true);
   const Element plain = [&](const Expr& m, const Expr& k) { return x(m, k).astype("float32"); };
-  const Element activation = form.int8_activations ? as_int8(x, form.columns) : plain;
+  const std::int64_t spare =
+      target.limits().at("buffers") - std::ssize(ir::decoding_of(w)->storage) - 1;
+  const Element activation = form.int8_activations ? as_int8(x, form.columns, spare) : plain;
   const DType weight_type = rounds_weights(form, target) ? form.dtype : "float32";
   const Expr k = reduce_axis(form.columns, "k");
   const auto element = [&](const Indices& i) {
