@@ -24,6 +24,8 @@ constexpr int kWarp = 32;
 /// What a block of three warpgroups can give to two of them, if the third only fetches.
 constexpr int kProducerRegisters = 40;
 constexpr int kConsumerRegisters = 232;
+/// Prefetching further only delays the first fetches.
+constexpr int kHintedSteps = 4;
 constexpr int kManyTotals = 128;
 
 /// The place of an access that moves one aligned 16 bytes whole.
@@ -80,7 +82,26 @@ Halves split(const ir::Block& fill, bool copies, arith::Analyzer& analyzer) {
   return halves;
 }
 
+ir::Address variable(std::string name) {
+  const ir::BufferNode word = {std::move(name), ir::Space::Local, ir::uint32(), 1, {}};
+  return {std::make_shared<const ir::BufferNode>(word), ir::make_index(0), {}, {}};
+}
+
 ir::Issue signal(target::Row row, const ir::Place& place) { return {std::move(row), {place}}; }
+
+/// Puts `more` at the end of `block`, but before any last statements that use only registers.
+void insert_early(const ir::Block& more, ir::Block& block) {
+  auto end = block.end();
+  for (; end != block.begin(); --end) {
+    auto* branch = std::get_if<ir::If>(&end[-1]);
+    if (branch != nullptr && ir::is_int(branch->condition, 1)) {
+      return insert_early(more, branch->then);
+    }
+    const ir::Address* address = ir::address_of(end[-1]);
+    if (address == nullptr || address->buffer->space != ir::Space::Local) break;
+  }
+  block.insert(end, more.begin(), more.end());
+}
 
 /// Whether the consumers hold so many totals that they need the registers of a third warpgroup.
 bool trades_registers(const TileKernel& kernel) {
@@ -157,8 +178,8 @@ Roles::Roles(Context& context, const Expr& thread)
   for (const Tile* guest : root.guests) (guest->fetch ? fetched_ : computed_).push_back(guest);
   signals_ = std::make_shared<const ir::BufferNode>(
       ir::BufferNode{"signals", ir::Space::Shared, ir::uint32(), 4 * slots_, {}});
-  cursor_ = std::make_shared<const ir::BufferNode>(
-      ir::BufferNode{"cursor", ir::Space::Local, ir::uint32(), 1, {}});
+  next_slot_ = variable("next_slot");
+  next_parity_ = variable("next_parity");
 }
 
 void Roles::run(const ir::Block& hints, ir::Block producer, ir::Block consumer,
@@ -175,7 +196,8 @@ void Roles::run(const ir::Block& hints, ir::Block producer, ir::Block consumer,
   out.emplace_back(ir::If{thread_ == 0, std::move(setup), {}});
   const ir::Block first_round = ir::rewrite(hints, [&](ir::Stmt stmt, ir::Block& block) {
     if (auto* loop = std::get_if<ir::For>(&stmt)) {
-      loop->extent = minimum(loop->extent, ir::same(loop->var, step_) ? slots_ : 1);
+      loop->extent =
+          minimum(loop->extent, ir::same(loop->var, step_) ? std::min(slots_, kHintedSteps) : 1);
     }
     block.push_back(std::move(stmt));
   });
@@ -190,8 +212,9 @@ void Roles::run(const ir::Block& hints, ir::Block producer, ir::Block consumer,
     repeat(ir::make_counter("last", ir::make_index(slots_)), false, ir::substitute(drain, {}),
            producer);
   }
-  out.emplace_back(ir::Store{
-      {cursor_, ir::make_index(0), {}, {}}, ir::make_bits(ir::uint32(), 0), kOwnsAll, {}});
+  for (const ir::Address& cursor : {next_slot_, next_parity_}) {
+    out.emplace_back(ir::Store{cursor, ir::make_bits(ir::uint32(), 0), kOwnsAll, {}});
+  }
   if (computed_.empty()) {
     ir::If alone = {thread_ == consumers_, std::move(producer), {}};
     producer = {std::move(alone)};
@@ -207,12 +230,15 @@ void Roles::run(const ir::Block& hints, ir::Block producer, ir::Block consumer,
 }
 
 Expr Roles::advance(ir::Block& out) const {
-  const ir::Address cursor = {cursor_, ir::make_index(0), {}, {}};
-  const Expr step = ir::make_value(ir::uint32(), "step");
-  out.emplace_back(ir::Load{step, cursor});
-  out.emplace_back(ir::Store{cursor, where(step == 2 * slots_ - 1, 0, step + 1), kOwnsAll, {}});
-  out.emplace_back(ir::Let{slot_, (step % slots_).astype(ir::index_type())});
-  return (step >= slots_).astype(ir::uint32());
+  const Expr slot = ir::make_value(ir::uint32(), "slot");
+  const Expr parity = ir::make_value(ir::uint32(), "parity");
+  out.emplace_back(ir::Load{slot, next_slot_});
+  out.emplace_back(ir::Load{parity, next_parity_});
+  const Expr wraps = slot == slots_ - 1;
+  out.emplace_back(ir::Store{next_slot_, where(wraps, 0, slot + 1), kOwnsAll, {}});
+  out.emplace_back(ir::Store{next_parity_, where(wraps, parity ^ 1, parity), kOwnsAll, {}});
+  out.emplace_back(ir::Let{slot_, slot.astype(ir::index_type())});
+  return parity;
 }
 
 void Roles::hint(ir::Block& out) const {
@@ -253,15 +279,14 @@ void Roles::acquire(ir::Block& out) const {
 }
 
 void Roles::release(ir::Block& out) const {
-  out.emplace_back(ir::Issue{target::converge()});
   const Expr lane = thread_ % kWarp;
+  ir::If arrive = {lane == 0, {signal(target::arrive(), empty(slot_))}, {}};
   if (context_.kernel.shares_ring()) {
-    const ir::Issue arrive = {
-        target::arrive_at_block(), {empty(slot_)}, {lane.astype(ir::int32())}};
-    out.emplace_back(ir::If{lane < context_.kernel.cluster(), {arrive}, {}});
-  } else {
-    out.emplace_back(ir::If{lane == 0, {signal(target::arrive(), empty(slot_))}, {}});
+    arrive = {lane < context_.kernel.cluster(),
+              {ir::Issue{target::arrive_at_block(), {empty(slot_)}, {lane.astype(ir::int32())}}},
+              {}};
   }
+  insert_early({ir::Issue{target::converge()}, std::move(arrive)}, out);
 }
 
 }  // namespace lanewise::tile

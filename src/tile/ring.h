@@ -54,7 +54,8 @@ class Roles {
   std::vector<const Tile*> fetched_;
   std::vector<const Tile*> computed_;
   ir::Buffer signals_;
-  ir::Buffer cursor_;
+  ir::Address next_slot_;
+  ir::Address next_parity_;
 };
 
 }  // namespace lanewise::tile

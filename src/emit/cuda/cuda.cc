@@ -15,6 +15,7 @@
 #include "emit/buffer_use.h"
 #include "emit/cuda/outlining.h"
 #include "emit/cuda/ptx.h"
+#include "emit/cuda/warp.h"
 #include "emit/emit.h"
 #include "emit/idiom.h"
 #include "emit/reserved.h"
@@ -128,6 +129,8 @@ class CudaWriter final : public TextWriter {
       define(block, position);
     }
     if (is_used(kernel.thread)) define(kernel.thread, "threadIdx.x");
+    warp_.emplace(kernel, local_names());
+    if (warp_->is_wanted()) line(warp_->definition());
   }
 
   void declare_buffers(const ir::Kernel& kernel, const std::vector<BufferUse>& uses) {
@@ -290,6 +293,7 @@ class CudaWriter final : public TextWriter {
   Text spell_unsigned(const Expr& expr) { return to_unsigned(expr, spell(expr)); }
 
   Text operation(const Expr& expr) override {
+    if (std::optional<Text> text = warp_ ? warp_->spell(expr) : std::nullopt) return *text;
     const std::vector<Expr>& operands = expr->operands;
     switch (expr->op) {
       case Op::Cast:
@@ -430,6 +434,7 @@ class CudaWriter final : public TextWriter {
 
   std::set<std::string> outlined_;
   int threads_ = 1;
+  std::optional<Warp> warp_;
   std::vector<NamedMap> maps_;
   std::unordered_map<ir::Buffer, std::vector<View>> views_;
 };

@@ -118,8 +118,7 @@ class Nvrtc {
 
 std::string compile_cubin(const std::string& source, const runtime::Capabilities& target) {
   static const Nvrtc nvrtc;
-  const std::string architecture =
-      runtime::architecture_name(target);
+  const std::string architecture = runtime::architecture_name(target);
   return runtime::cached(fmt::format("Lanewise {}, {}, {}\n{}", LANEWISE_VERSION, nvrtc.identity(),
                                      architecture, source),
                          [&] { return nvrtc.compile(source, architecture); });
