@@ -1,5 +1,7 @@
 """Blocks that run together: they share the fetches of a tile, or a sum."""
 
+import re
+
 import numpy as np
 import pytest
 from test_matrix_units import (
@@ -7,6 +9,7 @@ from test_matrix_units import (
     E4M3,
     HOPPER,
     assert_equal,
+    check_default,
     check_product,
     on_hopper,
     product,
@@ -53,7 +56,9 @@ def clustered(A, B, Y, unit, tile, side, blocks, *, groups=1, slots=2, rounds=1)
     ],
 )
 def test_blocks_share_a_sum(units, unit, problem, tile, blocks, options):  # noqa: F811
-    kernel = units.build(*clustered(*product(*problem), unit, tile, 2, blocks, **options), unit=unit)
+    kernel = units.build(
+        *clustered(*product(*problem), unit, tile, 2, blocks, **options), unit=unit
+    )
     assert kernel.source.count("__global__") == 1
     check_product(kernel, *problem)
 
@@ -83,6 +88,29 @@ def test_blocks_fetch_what_they_all_read_once(units, side, blocks, turned, share
     notes = [line.split()[0] for line in kernel.report().splitlines() if "for the cluster" in line]
     assert notes == [f"{shared}.shared:"]
     check_product(kernel, *problem, turned=turned)
+
+
+@on_hopper
+def test_by_default_a_pair_halves_a_long_sum_with_few_results(units):  # noqa: F811
+    kernel = check_default(units, 40, 72, 2176, E4M3, processors=4)
+    assert kernel.source.count("__global__") == 1
+    assert (kernel.choices["Y.parts"], kernel.choices["Y.columns"]) == (2, 64)
+
+
+@on_hopper
+def test_by_default_a_pair_shares_its_columns_through_several_tiles(units):  # noqa: F811
+    kernel = check_default(units, 500, 128, 512, "float16", processors=2)
+    assert "once for the cluster" in kernel.report()
+
+
+def test_nothing_but_a_prefetch_touches_a_tensor_before_the_last_launch_has_ended():
+    A, B, Y = product(256, 256, 512, "int8")
+    code = lw.build(Y, [A, B, Y], target=HOPPER).ir("legal").partition("thread <")[2]
+    before, _, after = code.partition("await_launch")
+    touches = [line for line in before.splitlines() if re.search(r"\b[ABY][\[@]", line)]
+    assert touches
+    assert all("prefetch" in line for line in touches)
+    assert "prefetch" not in after
 
 
 @pytest.mark.parametrize(

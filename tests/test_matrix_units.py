@@ -179,7 +179,9 @@ def test_blocks_that_stay_for_several_tiles(units, disable):
 @on_both
 @pytest.mark.parametrize("dtype", ["float16", "int8"])
 def test_a_long_sum_with_few_results_is_split(units, dtype):
-    kernel = check_default(units, 48, 64, 2048, dtype, processors=4)
+    kernel = check_default(
+        units, 48, 32, 6144 if dtype == "float16" else 12288, dtype, processors=4
+    )
     assert kernel.source.count("__global__") == 2
 
 
@@ -282,6 +284,17 @@ def test_narrow_outputs(units, dtype, most, columns):
 
 
 @on_both
+def test_a_residual_may_be_updated_in_place(units):
+    A, B, Total = product(70, 72, 64, "float16")
+    R = lw.placeholder((70, 72), "float16", name="R")
+    Y = lw.compute((70, 72), lambda i, j: (Total[i, j] + widened(R[i, j])).astype("float16"))
+    a, b, r = sample("float16", 70, 64), sample("float16", 72, 64), sample("float16", 70, 72)
+    expected = times(a, b) + r
+    units.build(Y, [A, B, R, Y])(a, b, r, r)
+    assert_equal(r, expected)
+
+
+@on_both
 @pytest.mark.parametrize("depth", [384, 304])
 def test_fp8_scales_for_each_block_of_128(units, depth):
     m, n = 72, 144
@@ -320,7 +333,7 @@ def tiled(A, B, Y, unit, tile, *, groups=1, slots=None, shared=True):
     s[Y].tensorize([i, j, k], unit)
     for operand in (A, B) if shared else ():
         s[s.cache_read(operand, "shared", [Y])].compute_at(s[Y], step)
-    if slots:
+    if slots is not None:
         s[Y].pipeline(step, slots)
     return s, [A, B, Y]
 
@@ -390,6 +403,20 @@ def test_refusals_say_why(architecture, dtype, unit, tile, options, message):
     definition = product(128, 128, 128, dtype)
     with pytest.raises(lw.ScheduleError, match=message):
         lw.build(*tiled(*definition, unit, tile, **options), target=architecture)
+
+
+@pytest.mark.parametrize(
+    ("shape", "unit", "message"),
+    [
+        ((64, 64, 1), "mma", "depth"),
+        ((64, 64, 1), "wgmma", "depth"),
+        ((1, 64, 64), "wgmma", "rows"),
+    ],
+)
+def test_an_axis_of_one_element_is_named(shape, unit, message):
+    schedule = tiled(*product(*shape, "float16"), unit, (64, 64, 64))
+    with pytest.raises(lw.ScheduleError, match=f"along the {message}, as when that axis has one"):
+        lw.build(*schedule, target=HOPPER)
 
 
 def test_wgmma_refuses_transposed_bytes():

@@ -19,6 +19,11 @@ constexpr std::int64_t kLargestStage = 512;
 constexpr std::int64_t kPatchColumns = 8;
 /// The fewest steps of the ring for which a part of a split sum is worth a block.
 constexpr std::int64_t kFewestSteps = 8;
+/// The same, if adding the parts takes a second launch.
+constexpr std::int64_t kStepsForLaunch = 24;
+/// A device has room for pairs of blocks on all its processors, but not for larger clusters.
+constexpr std::int64_t kPair = 2;
+constexpr std::int64_t kNarrowestTile = 32;
 /// From this length on, a sum takes long enough to repay the compile time of further variants.
 constexpr std::int64_t kLongSum = 2048;
 /// A side of several axes is fused unless its longest is at least this long.
@@ -63,6 +68,8 @@ struct Plan {
   Side columns = {};
   /// The results that lie on neither side.
   std::int64_t batch = 1;
+  /// Whether a pair of blocks takes each tile, half of the sum each.
+  bool is_paired = false;
 
   std::int64_t tiles() const { return batch * rows.blocks() * columns.blocks(); }
 };
@@ -197,22 +204,60 @@ std::int64_t ring_slots(const Plan& plan, const runtime::Capabilities& target) {
         16 * (std::max(plan.rows.tile(), plan.depth) + std::max(plan.columns.tile(), plan.depth));
     room -= groups * plan.shape.rows * plan.shape.columns * 4;
   }
+  if (plan.is_paired) room -= plan.rows.tile() * plan.columns.tile() * 4;
   // Loads that wait in registers cost more blocks on a processor than they hide time.
   const std::int64_t copied = target.has(runtime::Feature::AsyncCopy) ? 3 : 1;
-  const std::int64_t most = plan.unit == Unit::Wgmma ? 8 : copied;
+  const std::int64_t most = plan.unit == Unit::Wgmma ? 10 : copied;
   return std::clamp<std::int64_t>(room / bytes, 0, most);
 }
 
-/// Into how many equal parts to cut the sum, so that a small result still fills the device.
-std::int64_t parts_of(const Plan& plan, const Stage& stage, const runtime::Capabilities& target) {
+bool has_clusters(const Plan& plan, const runtime::Capabilities& target) {
+  return plan.unit == Unit::Wgmma && target.has(runtime::Feature::Tma);
+}
+
+/// Spreads a small result over the device, by narrower tiles and by cutting the sum. Returns the
+/// number of equal parts that a second launch is to add.
+std::int64_t fill_device(Plan& plan, const Stage& stage, const runtime::Capabilities& target) {
+  const bool is_known = plan.rows.assumed != 0 || is_constant(all_axes(stage));
   const std::int64_t length = estimate({plan.depth_axis});
-  if ((plan.rows.assumed == 0 && !is_constant(all_axes(stage))) || stage.reducer->axes.size() > 1 ||
-      length % plan.depth != 0 || stage.axes.size() + 2 >= ir::kMaxRank) {
-    return 1;
+  const std::int64_t steps = estimate(stage.reducer->axes) / plan.depth;
+  const bool may_factor = is_known && stage.reducer->axes.size() == 1 && length % plan.depth == 0 &&
+                          stage.axes.size() + 2 < ir::kMaxRank;
+  const auto room = [&](const Plan& of) {
+    return is_known ? target.limits.processors / of.tiles() : 0;
+  };
+  std::int64_t parts =
+      may_factor ? divisor_of(steps, std::min(room(plan), steps / kFewestSteps)) : 1;
+  std::int64_t columns = plan.columns.each;
+  if (has_clusters(plan, target)) {
+    Plan narrow = plan;
+    const std::int64_t pair = room(plan) >= kPair && steps >= kPair * kFewestSteps ? kPair : 1;
+    // A pair needs shared memory for a tile of totals.
+    while (narrow.columns.each > kNarrowestTile &&
+           (room(narrow) >= 2 * pair || (pair > 1 && narrow.columns.each > 128))) {
+      narrow.columns.each /= 2;
+    }
+    if (parts <= kPair || room(narrow) < 2 * pair || steps < 2 * pair * kStepsForLaunch) {
+      parts = room(narrow) >= pair ? pair : 1;
+      columns = narrow.columns.each;
+    }
   }
-  const std::int64_t steps = length / plan.depth;
-  const std::int64_t most = std::min(target.limits.processors / plan.tiles(), steps / kFewestSteps);
-  return choose(stage, "parts", divisor_of(steps, most), doublings(1, std::gcd(steps, 16)));
+  const std::int64_t widest = plan.columns.each;
+  plan.columns.each =
+      choose(stage, "columns", columns, doublings(std::max<std::int64_t>(widest / 4, 16), widest));
+  if (may_factor) parts = choose(stage, "parts", parts, doublings(1, std::gcd(steps, 16)));
+  plan.is_paired = has_clusters(plan, target) && parts == kPair;
+  return plan.is_paired ? 1 : parts;
+}
+
+/// Whether blocks whose tiles lie below each other should fetch their columns together.
+bool shares_columns(const Plan& plan, const Stage& stage, const runtime::Capabilities& target) {
+  if (!has_clusters(plan, target) || plan.is_paired || !is_constant(plan.rows.axes) ||
+      plan.rows.blocks() % kPair != 0 || target.limits.processors < kPair) {
+    return false;
+  }
+  const bool is_long = estimate(stage.reducer->axes) >= kFewestSteps * plan.depth;
+  return choose(stage, "multicast", is_long && plan.columns.each >= 128 ? 1 : 0, {0, 1}) == 1;
 }
 
 /// Where few rows would leave most of the device idle, asks for variants that know them to be few,
@@ -259,7 +304,10 @@ void apply(State& state, Stage& stage, const Plan& plan, const runtime::Capabili
     const int loop = loop_of(stage, axis);
     (stage.loops[loop].reduces() ? steps : tiles).push_back(loop);
   }
-  const SideLoops rows = split_side(stage, plan.rows, 0);
+  SideLoops rows = split_side(stage, plan.rows, 0);
+  const std::int64_t cluster = shares_columns(plan, stage, target) ? kPair : 1;
+  std::vector<int> bound;
+  if (cluster > 1) bound.push_back(peel(stage, rows.block, cluster, Mark::Block, ir::kCluster));
   const SideLoops columns = split_side(stage, plan.columns, 1);
   int step = loop_of(stage, plan.depth_axis);
   const int depth = peel(stage, step, plan.depth, Mark::Matrix, 2);
@@ -270,24 +318,31 @@ void apply(State& state, Stage& stage, const Plan& plan, const runtime::Capabili
   tiles.insert(tiles.end(), {patch, rows.block, in_patch});
 
   std::vector<int> order = tiles;
-  order.insert(order.end(), {rows.group, columns.group});
+  bound.insert(bound.end(), {rows.group, columns.group});
+  order.insert(order.end(), bound.begin(), bound.end());
   order.insert(order.end(), steps.begin(), steps.end());
   order.insert(order.end(), {rows.own, columns.own, depth});
   reorder(stage, order);
   int blocks = fuse(stage, tiles);
-  if (plan.unit == Unit::Wgmma &&
+  if (plan.unit == Unit::Wgmma && !plan.is_paired &&
       (!is_constant(stage.axes) || plan.tiles() > target.limits.processors)) {
     // Blocks stay on their processors, so the ring fills for the next tile during an epilogue.
     // As few as take the same number of rounds leave more of the cache and the power to each.
-    std::int64_t count = target.limits.processors;
-    if (is_constant(stage.axes)) count = blocks_of(plan.tiles(), blocks_of(plan.tiles(), count));
+    const std::int64_t work = plan.tiles() / cluster;
+    std::int64_t count = target.limits.processors / cluster;
+    if (is_constant(stage.axes)) count = blocks_of(work, blocks_of(work, count));
     const auto [round, block] = split(stage, blocks, count);
     reorder(stage, {block, round});
     blocks = block;
   }
   mark(stage, blocks, Mark::Block);
-  const int ring = fuse(stage, steps);
-  if (const std::int64_t slots = choose(stage, "slots", ring_slots(plan, target), {2, 3, 4, 6});
+  int ring = fuse(stage, steps);
+  if (plan.is_paired) {
+    const auto [half, rest] = split(stage, ring, kPair, true);
+    mark(stage, half, Mark::Block, ir::kCluster);
+    ring = rest;
+  }
+  if (const std::int64_t slots = choose(stage, "slots", ring_slots(plan, target), {2, 3, 4, 6, 8});
       slots > 1) {
     mark(stage, ring, Mark::Pipeline, static_cast<int>(slots));
   }
@@ -333,10 +388,7 @@ bool schedule_matrix(State& state, Stage& stage, const Contraction& axes,
   std::optional<Plan> plan = fitting_plan(stage, axes, target);
   if (!plan) return false;
   plan_for_few_rows(state, stage, *plan, target);
-  std::int64_t& columns = plan->columns.each;
-  columns = choose(stage, "columns", columns,
-                   doublings(std::max<std::int64_t>(columns / 4, 16), columns));
-  const std::int64_t parts = parts_of(*plan, stage, target);
+  const std::int64_t parts = fill_device(*plan, stage, target);
   if (parts == 1) {
     apply(state, stage, *plan, target);
     return true;

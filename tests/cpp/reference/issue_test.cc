@@ -108,6 +108,44 @@ class Issues : public testing::Test {
   ir::Buffer signals = declare("signals", Space::Shared, 4);
 };
 
+/// Two such blocks, each with a signal of its own.
+class Cluster : public Issues {
+ protected:
+  Cluster() {
+    kernel.cluster = 2;
+    kernel.block[ir::kCluster] = rank;
+  }
+
+  Expr rank = ir::make_value(ir::int32(), "rank");
+  ir::Stmt meet = issue(row(Effect::Meet));
+  ir::Stmt send = issue(row(Effect::Send, 1), {{tile, t, 4}, signal(0)},
+                        {1 - rank, (rank + 7).astype(ir::uint32())});
+  ir::Stmt expect = when(t == 0, {arrive(0, 4 * 2 * kWarp)});
+  ir::Stmt received = show(at(tile, t), t * 2 + rank);
+};
+
+TEST_F(Cluster, SendsAreSeenOnlyThroughTheReceiversSignal) {
+  EXPECT_EQ(run({set_up(0, 1), meet, send, expect, wait(0, 0), received}), "");
+  EXPECT_THAT(first_words(2), ElementsAre(8, 7));
+  EXPECT_THAT(run({set_up(0, 1), meet, send, expect, meet, received}), HasSubstr("Race"));
+  EXPECT_THAT(run({set_up(0, 1), meet, send, expect}), HasSubstr("Unfinished fetch"));
+}
+
+TEST_F(Cluster, ABarrierOrdersOnlyItsOwnBlock) {
+  EXPECT_THAT(run({set_up(0, 1), ir::Barrier{}, send, expect, wait(0, 0)}),
+              AllOf(HasSubstr("Race"), HasSubstr("thread 0 of block 1 of cluster 0 writes")));
+  EXPECT_THAT(run({when(rank == 0, {meet})}), HasSubstr("not all the threads of a cluster"));
+}
+
+TEST_F(Cluster, ABlockOutlivesTheArrivalsOfOthers) {
+  const auto arrive_at = [&](const Expr& block) {
+    return when(t == 0, {issue(row(Effect::Arrive), {signal(0)}, {block})});
+  };
+  EXPECT_EQ(run({set_up(0, 1), meet, arrive_at(1 - rank), wait(0, 0)}), "");
+  EXPECT_THAT(run({set_up(0, 1), meet, arrive_at(1 - rank)}), HasSubstr("Unseen arrival"));
+  EXPECT_THAT(run({set_up(0, 1), meet, arrive_at(rank + 1)}), HasSubstr("outside the cluster"));
+}
+
 class Copy : public Issues {
  protected:
   ir::Stmt copy(const Expr& chunk, const Operand& bytes = 16) const {
