@@ -13,7 +13,7 @@ namespace {
 
 /// What `with` takes. It is open from the moment that it is made, so that the builder notices a
 /// forgotten `with`.
-struct Block {
+struct ControlBlock {
   Builder builder;
   std::optional<Expr> counter;
   bool entered = false;
@@ -71,14 +71,15 @@ void bind_buffer(nb::module_& module) {
 }
 
 void bind_block(nb::module_& module) {
-  nb::class_<Block> type(module, "Block", "A loop or a branch, for a `with` statement.");
-  type.def("__enter__", [](Block& self) {
+  nb::class_<ControlBlock> type(module, "ControlBlock",
+                                "A loop or a branch, for a `with` statement.");
+  type.def("__enter__", [](ControlBlock& self) {
     if (std::exchange(self.entered, true)) {
       throw DefinitionError("A block is entered twice. Call b.loop or b.when for each `with`.");
     }
     return self.counter ? wrap(*self.counter) : nb::none();
   });
-  type.def("__exit__", [](const Block& self, const nb::args&) { self.builder.end(); });
+  type.def("__exit__", [](const ControlBlock& self, const nb::args&) { self.builder.end(); });
   Scope(type, raise<DefinitionError>)
       .forbid({"__iter__", "__bool__"},
               "The body is recorded once, so Python's `for` and `if` cannot open a block. Write "
@@ -92,17 +93,18 @@ void bind_control(const Scope& scope) {
   scope.define("loop(self, extent, name='j')", "`with b.loop(n) as j` repeats its block.",
                [](const Values& v) {
                  const Builder& builder = to_builder(v[0]);
-                 return Block{builder, builder.begin_loop(v[1].operand(), v[2].text_or("j"))};
+                 return ControlBlock{builder,
+                                     builder.begin_loop(v[1].operand(), v[2].text_or("j"))};
                });
   scope.define("when(self, condition)", "`with b.when(c)` runs its block where c holds.",
                [](const Values& v) {
                  to_builder(v[0]).begin_when(v[1].operand());
-                 return Block{to_builder(v[0]), std::nullopt};
+                 return ControlBlock{to_builder(v[0]), std::nullopt};
                });
   scope.define("otherwise(self)", "`with b.otherwise()` comes directly after a `when`.",
                [](const Values& v) {
                  to_builder(v[0]).begin_otherwise();
-                 return Block{to_builder(v[0]), std::nullopt};
+                 return ControlBlock{to_builder(v[0]), std::nullopt};
                });
 }
 
