@@ -52,6 +52,7 @@ lanewise_use_header(LANEWISE_FMT_INCLUDE fmt/format.h cmeel-fmt cmeel.prefix/inc
 # This one is slow to compile, so only the files that are named here see it.
 lanewise_find_header(LANEWISE_JSON_INCLUDE nlohmann/json.hpp nlohmann-json nlohmann_json/include)
 set_source_files_properties(
+  src/compile/records.cc
   src/export/manifest.cc
   src/runtime/bundle/manifest.cc
   tests/cpp/runtime/bundle_test.cc

@@ -46,6 +46,7 @@ def pytest_configure(config):
     cache = tempfile.TemporaryDirectory(prefix="lanewise-cache-")
     config.add_cleanup(cache.cleanup)
     os.environ.update(LANEWISE_CACHE_DIR=cache.name, LANEWISE_CACHE_MB="0")
+    os.environ["LANEWISE_RECORDS_DIR"] = os.path.join(cache.name, "records")
     if "validation-layer" not in left_out(config):
         os.environ["VK_INSTANCE_LAYERS"] = "VK_LAYER_KHRONOS_validation"
         os.environ["VK_KHRONOS_VALIDATION_DUPLICATE_MESSAGE_LIMIT"] = "1000000"

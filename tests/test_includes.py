@@ -18,6 +18,7 @@ LAYERS = [
     "reference",
     "compile",
     "export",
+    "tune",
     "ops",
 ]
 RANK = {folder: rank for rank, line in enumerate(LAYERS) for folder in line.split()}

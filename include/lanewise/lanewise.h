@@ -18,4 +18,5 @@
 #include "lanewise/schedule.h"
 #include "lanewise/target.h"
 #include "lanewise/tensor.h"
+#include "lanewise/tune.h"
 // IWYU pragma: end_exports

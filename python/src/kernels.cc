@@ -1,9 +1,9 @@
 // Targets, `build` and kernels.
+#include "kernels.h"
+
 #include <fmt/format.h>
 
-#include "binding.h"
 #include "call.h"
-#include "lanewise/kernel.h"
 
 namespace lanewise::python {
 namespace {
@@ -25,12 +25,6 @@ std::map<std::string, std::int64_t> to_numbers(const Value& value) {
   return numbers;
 }
 
-nb::dict wrap_numbers(const std::map<std::string, std::int64_t>& numbers) {
-  nb::dict dict;
-  for (const auto& [name, number] : numbers) dict[to_python(name)] = number;
-  return dict;
-}
-
 /// The best device's, unless one is given.
 std::string target_name(const Value& value) {
   if (value.is<Device>() || !value.given()) {
@@ -48,18 +42,6 @@ Target make_target(const Values& v) {
   return without_gil([name = target_name(v[0]), enable = to_features(v[1]),
                       disable = to_features(v[2]),
                       limits = to_numbers(v[3])] { return Target(name, enable, disable, limits); });
-}
-
-Parameter to_parameter(const Value& value) {
-  if (value.is<Expr>()) return value.expr();
-  return value.as<Tensor>("a tensor or a value from lw.scalar");
-}
-
-Schedule to_schedule(const Value& value) {
-  if (value.is<Schedule>()) return value.as<Schedule>("");
-  return value.each([](const Value& item) {
-    return item.as<Tensor>("a schedule, a tensor or a list of tensors");
-  });
 }
 
 Kernel build_kernel(const Values& v) {
@@ -141,6 +123,24 @@ void bind_kernel(nb::module_& module) {
 Target to_target(const Value& value) {
   if (value.is<Target>()) return value.as<Target>("");
   return without_gil([name = target_name(value)] { return Target(name); });
+}
+
+Parameter to_parameter(const Value& value) {
+  if (value.is<Expr>()) return value.expr();
+  return value.as<Tensor>("a tensor or a value from lw.scalar");
+}
+
+Schedule to_schedule(const Value& value) {
+  if (value.is<Schedule>()) return value.as<Schedule>("");
+  return value.each([](const Value& item) {
+    return item.as<Tensor>("a schedule, a tensor or a list of tensors");
+  });
+}
+
+nb::dict wrap_numbers(const std::map<std::string, std::int64_t>& numbers) {
+  nb::dict dict;
+  for (const auto& [name, number] : numbers) dict[to_python(name)] = number;
+  return dict;
 }
 
 void bind_kernels(nb::module_& module) {

@@ -2,6 +2,7 @@
 #include <exception>
 
 #include "binding.h"
+#include "kernels.h"
 #include "lanewise/bundle.h"
 #include "runtime/library.h"
 
@@ -62,6 +63,7 @@ void bind_module(nb::module_& module) {
   bind_formats(module);
   bind_recordings(module);
   bind_ops(module);
+  bind_tuning(module);
   module.def("add_library_folder", [](const nb::bytes& folder) {
     runtime::add_library_folder({folder.c_str(), folder.size()});
   });

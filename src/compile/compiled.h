@@ -20,6 +20,12 @@
 
 namespace lanewise::compile {
 
+/// What a kernel was built from.
+struct Recipe {
+  Schedule schedule;
+  std::vector<Parameter> parameters;
+};
+
 class Compiled {
  public:
   /// Runs the pipeline.
@@ -40,7 +46,12 @@ class Compiled {
   /// If it came from a bundle, the target that it was exported for.
   std::optional<std::string> exported_for;
   Interface interface;
+  std::optional<Recipe> recipe;
   schedule::Chooser chooser;
+  /// What follows the names of the choices of each variant, for those that have their own.
+  std::vector<std::string> suffixes;
+  /// What the report says about a record.
+  std::string note;
   std::string tiles;
   ir::Program threads;
   ir::Program legal;

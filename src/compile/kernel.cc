@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "compile/compiled.h"
+#include "compile/records.h"
 #include "compile/report.h"
 #include "emit/emit.h"
 #include "ir/print.h"
@@ -95,7 +96,7 @@ std::string Kernel::report() const {
   const std::string body = compiled_->is_lowered()
                                ? compile::report(compiled_->legal, compiled_->plan)
                                : "The interpreter evaluates the definitions, stage by stage.\n";
-  return fmt::format("target: {}\n{}", target().name(), body);
+  return fmt::format("target: {}\n{}{}", target().name(), compiled_->note, body);
 }
 
 std::string Kernel::ir(std::string_view level) const {
@@ -123,8 +124,8 @@ Kernel build(const Schedule& schedule, const std::vector<Parameter>& parameters,
              const Target& target, const std::optional<Choices>& choices) {
   std::shared_ptr<const compile::Compiled> compiled;
   ir::on_large_stack([&] {
-    compiled = std::make_shared<const compile::Compiled>(schedule, parameters, target,
-                                                         choices.value_or(Choices()));
+    compiled = choices ? std::make_shared<compile::Compiled>(schedule, parameters, target, *choices)
+                       : compile::compile_as_recorded(schedule, parameters, target);
   });
   check_followed(compiled->chooser);
   return Kernel(std::move(compiled));

@@ -14,6 +14,7 @@
 #include "lanewise/error.h"
 #include "legalize/legalize.h"
 #include "legalize/verify_legal.h"
+#include "schedule/state.h"
 #include "tile/lower.h"
 
 namespace lanewise::compile {
@@ -99,6 +100,8 @@ void check_resources(const std::vector<ir::Kernel>& kernels, const emit::Module&
 Compiled::Compiled(const Schedule& schedule, const std::vector<Parameter>& parameters,
                    const Target& target, Choices choices)
     : target(target), interface(make_interface(schedule.outputs(), parameters, target)) {
+  // The caller's schedule may take further steps.
+  recipe = {Schedule(std::make_shared<schedule::State>(schedule.state())), parameters};
   chooser.answers = std::move(choices);
   if (!is_lowered()) {
     module.source = schedule.str();
@@ -107,6 +110,7 @@ Compiled::Compiled(const Schedule& schedule, const std::vector<Parameter>& param
   const Capabilities& capabilities = target.capabilities();
   tile::Lowered lowered = tile::lower(schedule, interface.tensors, capabilities, chooser);
   tiles = std::move(lowered.tiles);
+  suffixes = std::move(lowered.suffixes);
   threads = std::move(lowered.program);
   const bool in_place = std::ranges::any_of(
       interface.signature.arguments, [](const auto& slot) { return !slot.may_overwrite.empty(); });

@@ -92,6 +92,8 @@ class Backend {
   /// An upload zeroes the padding.
   virtual void upload(Buffer& buffer, std::span<const std::byte> bytes, Stream stream) = 0;
   virtual void download(Buffer& buffer, std::span<std::byte> bytes) = 0;
+  /// Keeps the next command from overlapping earlier ones, even if they share no buffer.
+  virtual void separate() {}
   /// Makes `stream` wait for the commands that use `buffer`.
   virtual void share(Buffer& /*buffer*/, Stream /*stream*/) {}
 

@@ -14,7 +14,8 @@ namespace lanewise::runtime {
 
 /// `Api` is an open device, which is used by one thread at a time, except to compile. It has
 ///   name, capabilities   data members
-///   queue                with dispatch, zero, copy, upload, download, finish, save and replay
+///   queue                with dispatch, zero, copy, upload, download, finish, save and replay;
+///                        and separate, if its commands can overlap
 ///   make_block           a block of device memory, or null
 ///   compile              a plan's code as a Module, and one launch of that as a Pipeline
 template <typename Api>
@@ -51,6 +52,11 @@ class QueuedBackend : public Backend {
   void download(Buffer& buffer, std::span<std::byte> bytes) override {
     const std::lock_guard lock(mutex_);
     api_.queue.download(buffer, bytes);
+  }
+
+  void separate() override {
+    const std::lock_guard lock(mutex_);
+    if constexpr (requires { api_.queue.separate(); }) api_.queue.separate();
   }
 
   std::unique_ptr<Program> load(const Plan& plan) override {

@@ -162,7 +162,7 @@ Lowered lower(const Schedule& schedule, const std::vector<Tensor>& arguments,
   std::vector<ir::Variant>& variants = lowered.program.variants;
   for (const std::int64_t most : kFewRows) {
     if (!state.open_rows.defined()) break;
-    chooser.suffix = fmt::format("@{}", most);
+    chooser.suffix = lowered.suffixes.emplace_back(fmt::format("@{}", most));
     schedule::State few(schedule.state(), &chooser);
     few.most_rows = most;
     complete(few, arguments, target);

@@ -16,6 +16,8 @@ struct Lowered {
   ir::Program program;
   /// The tile program that it came from, as text.
   std::string tiles;
+  /// The first variants make choices of their own, whose names end in these.
+  std::vector<std::string> suffixes;
 };
 
 /// Completes the schedule with defaults and distributes it to threads. `arguments` are the tensors

@@ -30,6 +30,7 @@ class Queue {
   void copy(Buffer& from, Buffer& to);
   void upload(Buffer& buffer, std::span<const std::byte> bytes);
   void download(Buffer& buffer, std::span<std::byte> bytes);
+  void separate() { barrier(); }
   /// Submits what is recorded, and waits for everything.
   void finish();
 

@@ -1,0 +1,1 @@
+"""The commands of `lanewise`, other than `selftest`."""

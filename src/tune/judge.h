@@ -1,0 +1,40 @@
+// Whether two runs of a definition agree. Outputs that docs/numerics.md makes exact must be equal.
+// One that follows from a bounded operation may differ by its slack, times the sum of the expected
+// element's size and the typical one's.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compile/interface.h"
+#include "runtime/call.h"
+
+namespace lanewise::tuner {
+
+struct Verdict {
+  bool is_identical = true;
+  /// Empty if the outputs agree.
+  std::string fault;
+};
+
+class Judge {
+ public:
+  /// `arguments` are those of a run that counts as right. Throws ArgumentError if an output has no
+  /// finite element, since any result would then pass.
+  Judge(const compile::Interface& interface, const std::vector<runtime::Argument>& arguments);
+
+  Verdict operator()(const std::vector<runtime::Argument>& arguments) const;
+
+ private:
+  struct Output {
+    std::size_t position;
+    std::string name;
+    Array expected;
+    double slack;
+    double typical;
+  };
+
+  std::vector<Output> outputs_;
+};
+
+}  // namespace lanewise::tuner
