@@ -169,6 +169,10 @@ Samples::Samples(const compile::Compiled& compiled, const Inputs& inputs) {
     }
   }
   call = runtime::bind(interface.signature, std::move(arguments));
+  for (std::size_t i = 0; i < call.arguments.size(); ++i) {
+    if (compile::is_output(interface.signature.arguments[i]))
+      written_bytes += call.array(i).nbytes();
+  }
 }
 
 void Samples::move_to(Device device) {

@@ -19,6 +19,7 @@ struct Samples {
                                      bool simulate = false) const;
 
   runtime::Call call;
+  std::size_t written_bytes = 0;
 };
 
 }  // namespace lanewise::tuner

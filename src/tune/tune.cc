@@ -27,7 +27,9 @@ namespace {
 using compile::Compiled;
 using Progress = std::function<void(const Tuning&)>;
 
-constexpr unsigned kMostBuilds = 8;
+constexpr std::size_t kMostBuilds = 8;
+/// Each of those that run at once has outputs of its own.
+constexpr std::size_t kMostCopiedBytes = 512 << 20;
 /// The neighbours of a kernel that is this much slower than the best are not worth trying.
 constexpr double kHopeless = 1.15;
 constexpr std::size_t kFinalists = 3;
@@ -37,6 +39,12 @@ constexpr int kTurns = 9;
 constexpr double kLeastGain = 0.02;
 /// A short budget shortens the bursts, so that there is time for this many.
 constexpr double kFewestBursts = 200;
+
+struct Candidate {
+  /// Null if the target or the driver refuses that mix.
+  std::shared_ptr<Compiled> compiled;
+  std::string fault;
+};
 
 struct Trial {
   Choices choices;
@@ -85,11 +93,12 @@ class Search {
     Choices others = recorded;
     std::erase_if(others, [&](const auto& entry) { return is_timed(entry.first); });
     if (!others.empty()) {
-      if (auto compiled = try_to_compile(others)) plain_ = std::move(compiled);
+      const auto [compiled, fault] = check(others);
+      if (compiled && fault.empty()) plain_ = compiled;
     }
     seen_.insert(plain_->chooser.chosen);
     add(plain_, state_.default_seconds);
-    if (recorded.size() > others.size()) consider(try_to_compile(recorded));
+    if (recorded.size() > others.size()) consider(check(recorded));
   }
 
   void explore(const Stopwatch& watch, double seconds, const Progress& progress) {
@@ -99,10 +108,9 @@ class Search {
     double build_seconds = 0;
     while (watch.seconds() + build_seconds < deadline) {
       const Stopwatch building;
-      std::vector<std::future<std::shared_ptr<Compiled>>> builds;
+      std::vector<std::future<Candidate>> builds;
       for (const Choices& choices : next_candidates()) {
-        builds.push_back(
-            std::async(std::launch::async, [this, choices] { return try_to_compile(choices); }));
+        builds.push_back(std::async(std::launch::async, &Search::check, this, choices));
       }
       if (builds.empty()) return;
       // Timing needs the host's processors too.
@@ -117,6 +125,7 @@ class Search {
 
   /// Settles the winner, and returns its program.
   std::shared_ptr<Compiled> finish() {
+    timer_.time(*plain_, 1);  // This throws if a candidate has made the device unusable.
     std::shared_ptr<Compiled> winner = best_finalist();
     if (winner == plain_ || !beats_default(*winner)) {
       winner = plain_;
@@ -137,17 +146,22 @@ class Search {
     return (has_suffix ? name.substr(mark) : "") == suffix_;
   }
 
-  /// Null if the target cannot hold that mix.
-  std::shared_ptr<Compiled> try_to_compile(const Choices& choices) const {
+  /// Several threads do this at once: compiling and comparing take longer than timing.
+  Candidate check(const Choices& choices) const {
     try {
-      return compile_with(plain_->recipe.value(), plain_->target, choices);
+      auto compiled = compile_with(plain_->recipe.value(), plain_->target, choices);
+      std::string fault = judge_(samples_.run(*compiled)).fault;
+      return {std::move(compiled), std::move(fault)};
     } catch (const Error&) {
-      return nullptr;
+      return {};
     }
   }
 
   std::vector<Choices> next_candidates() {
-    const unsigned count = std::clamp(std::thread::hardware_concurrency(), 1U, kMostBuilds);
+    const std::size_t count = std::clamp<std::size_t>(
+        std::min<std::size_t>(std::thread::hardware_concurrency(),
+                              kMostCopiedBytes / (samples_.written_bytes + 1)),
+        1, kMostBuilds);
     std::vector<Choices> candidates;
     for (Trial& trial : trials_) {
       if (trial.seconds > kHopeless * trials_.front().seconds) break;
@@ -159,20 +173,15 @@ class Search {
     return candidates;
   }
 
-  void consider(const std::shared_ptr<Compiled>& compiled) {
+  void consider(const Candidate& candidate) {
+    const auto& [compiled, fault] = candidate;
     if (!compiled || !seen_.insert(compiled->chooser.chosen).second) return;
-    try {
-      const Verdict verdict = judge_(samples_.run(*compiled));
-      ++state_.tried;
-      if (verdict.fault.empty()) {
-        add(compiled, timer_.time_for(*compiled, burst_));
-      } else {
-        state_.rejected.push_back(
-            fmt::format("{}: {}", compile::describe(followed_by(*compiled)), verdict.fault));
-      }
-    } catch (const Error&) {
-      // A driver may refuse one kernel. If the device itself is lost, this throws too.
-      timer_.time(*plain_, 1);
+    ++state_.tried;
+    if (fault.empty()) {
+      add(compiled, timer_.time_for(*compiled, burst_));
+    } else {
+      state_.rejected.push_back(
+          fmt::format("{}: {}", compile::describe(followed_by(*compiled)), fault));
     }
   }
 
