@@ -46,13 +46,16 @@ struct Candidate {
   std::string fault;
 };
 
+/// A choice's name and its new value.
+using Change = std::pair<std::string, std::int64_t>;
+
 struct Trial {
   Choices choices;
   /// Dropped once it cannot reach the final.
   std::shared_ptr<Compiled> compiled;
   double seconds;
-  /// Those to try first come last.
-  std::vector<Choices> neighbours;
+  /// Those that are yet to be made, each with how many offers it moves by.
+  std::map<Change, std::int64_t> changes;
 };
 
 std::shared_ptr<Compiled> compile_with(const compile::Recipe& recipe, const Target& target,
@@ -165,9 +168,16 @@ class Search {
     std::vector<Choices> candidates;
     for (Trial& trial : trials_) {
       if (trial.seconds > kHopeless * trials_.front().seconds) break;
-      for (; !trial.neighbours.empty() && candidates.size() < count; trial.neighbours.pop_back()) {
-        const Choices& choices = trial.neighbours.back();
-        if (asked_.insert(choices).second) candidates.push_back(choices);
+      while (!trial.changes.empty() && candidates.size() < count) {
+        // Small changes come first, but one that was made before yields to those that were not.
+        const auto cost = [&](const auto& entry) { return entry.second + 2 * uses_[entry.first]; };
+        const Change change =
+            trial.changes.extract(std::ranges::min_element(trial.changes, {}, cost)).key();
+        Choices choices = trial.choices;
+        choices[change.first] = change.second;
+        if (!asked_.insert(choices).second) continue;
+        ++uses_[change];
+        candidates.push_back(std::move(choices));
       }
     }
     return candidates;
@@ -187,19 +197,14 @@ class Search {
 
   void add(const std::shared_ptr<Compiled>& compiled, double seconds) {
     Trial trial = {followed_by(*compiled), compiled, seconds, {}};
-    std::multimap<std::int64_t, Choices> by_distance;
     for (const auto& [name, values] : compiled->chooser.offered) {
       if (!is_timed(name)) continue;
       std::int64_t distance =
           -std::distance(values.begin(), values.find(compiled->chooser.chosen.at(name)));
       for (const std::int64_t value : values) {
-        if (distance != 0)
-          by_distance.emplace(std::abs(distance), trial.choices)->second[name] = value;
+        if (distance != 0) trial.changes[{name, value}] = std::abs(distance);
         ++distance;
       }
-    }
-    for (auto& entry : std::views::reverse(by_distance)) {
-      trial.neighbours.push_back(std::move(entry.second));
     }
     trials_.insert(std::ranges::upper_bound(trials_, seconds, {}, &Trial::seconds),
                    std::move(trial));
@@ -260,6 +265,7 @@ class Search {
   /// The answers that were given to a build, and the whole sets of choices that came of them.
   std::set<Choices> asked_;
   std::set<Choices> seen_;
+  std::map<Change, std::int64_t> uses_;
 };
 
 compile::Record describe(const Compiled& compiled, const Samples& samples, Device device) {

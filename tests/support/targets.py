@@ -34,7 +34,7 @@ class Target:
     def __repr__(self):
         return self.name
 
-    def build(self, what, arguments, *, also_simulate=True, **adjustments):
+    def build(self, what, arguments, *, also_simulate=True, choices=None, **adjustments):
         """`lw.build` for this target, with its code handed to the outside compilers.
 
         `adjustments` are `lw.Target`'s: enable, disable and limits. Small calls on a software
@@ -42,7 +42,7 @@ class Target:
         out of bounds on purpose passes `also_simulate=False`.
         """
         target = lw.Target(self.name, **adjustments) if adjustments else self.name
-        kernel = lw.build(what, arguments, target=target)
+        kernel = lw.build(what, arguments, target=target, choices=choices)
         self._code_checks.check(self.kind, kernel)
         return CheckedKernel(kernel, self.simulated, self._also_simulate and also_simulate)
 

@@ -85,10 +85,20 @@ def is_definition(value: object) -> bool:
     )
 
 
+def is_placeholder(tensor: lw.Tensor) -> bool:
+    try:
+        lw.Schedule(tensor)
+    except lw.Error:
+        return True
+    return False
+
+
 def offers(names: dict[str, Any]) -> str:
     def is_offer(value: Any) -> bool:
         if inspect.isfunction(value):
             return value.__module__ == MODULE
+        if isinstance(value, lw.Tensor):
+            return not is_placeholder(value)
         return isinstance(value, lw.Kernel) or is_buildable(value) or is_definition(value)
 
     found = [name for name, value in names.items() if name[0] != "_" and is_offer(value)]
