@@ -39,6 +39,12 @@ def racy():
         y[t] = tile[63 - t]
     return lw.extern((64,), "float32", [X], reverse)
 
+def linear(weights, repacked):
+    W = lw.placeholder((8, 256), weights, name="W", repacked=repacked)
+    V = lw.placeholder((256,), "float32", name="V")
+    k = lw.reduce_axis(256)
+    return lw.compute((8,), lambda i: lw.sum(W[i, k] * V[k], axis=k).astype("float16"))
+
 def doubles():
     return lw.compute(X.shape, lambda i: X[i].astype("float64"))
 
@@ -197,3 +203,12 @@ def test_an_interrupt_ends_the_interpreter_at_once(run):
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == -signal.SIGINT
         assert "Traceback" not in process.stderr.read()
+
+
+@pytest.mark.parametrize(
+    ("weights", "repacked"), [("q4_k", False), ("mxfp4", True), ("gptq:g_idx=1", True)]
+)
+def test_check_makes_weights_of_a_block_format(run, weights, repacked):
+    words = f"--set weights={weights} --set repacked={repacked} --target cuda:sm_80 --simulate"
+    status, rows, _ = run(f"check kernels.py:linear {words} --json")
+    assert status == 0 and [row["status"] for row in rows] == ["passed"] * len(rows)

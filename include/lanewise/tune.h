@@ -10,7 +10,7 @@
 namespace lanewise {
 
 /// What to run a kernel on, by name: a number for each scalar and for each extent that no array
-/// gives, and an array for any tensor that random data does not suit.
+/// gives, and an array or weights for any tensor that random data does not suit.
 using Inputs = std::map<std::string, Argument>;
 
 /// What `tune` found.

@@ -6,7 +6,6 @@
 
 namespace lanewise::python {
 
-Target to_target(const Value& value);
 Parameter to_parameter(const Value& value);
 Schedule to_schedule(const Value& value);
 nb::dict wrap_numbers(const std::map<std::string, std::int64_t>& numbers);

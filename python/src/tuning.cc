@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "binding.h"
+#include "blocks/weights.h"
 #include "compile/records.h"
 #include "kernels.h"
 #include "lanewise/tune.h"
@@ -19,6 +20,7 @@ constexpr double kDefaultSeconds = 30;
 constexpr int kBursts = 7;
 
 Argument to_input(const Value& value) {
+  if (value.is<Quantized>()) return value.as<Quantized>("");
   const nb::handle object = value.object();
   if (!nb::hasattr(object, "__dlpack__")) return value.number("a number or an array");
   const auto array = nb::cast<Array>(interop().attr("as_array")(object));
@@ -106,10 +108,10 @@ nb::tuple recipe_of(const Values& v) {
 
 nb::list symbols_of(const Values& v) {
   nb::list list;
-  for (const Expr& symbol : compiled_of(v[0]).interface.symbols.variables()) {
-    const ir::Variable& variable = *symbol->variable;
-    list.append(nb::make_tuple(to_python(variable.name),
-                               variable.role == ir::Role::Scalar ? 0 : variable.multiple_of));
+  const compile::Interface& interface = compiled_of(v[0]).interface;
+  for (const Expr& symbol : interface.symbols.variables()) {
+    list.append(
+        nb::make_tuple(to_python(symbol->variable->name), tuner::multiple_of(interface, symbol)));
   }
   return list;
 }
@@ -121,17 +123,17 @@ struct Trial {
   std::optional<tuner::Judge> judge = {};
 
   tuner::Work work() const {
-    return tuner::count_work(kernel.compiled().interface, samples.call.symbols);
+    return tuner::count_work(kernel.compiled().interface, samples.call().symbols);
   }
 
   /// Its own kernel's outputs count as right.
-  tuner::Verdict check(const Compiled& other, bool simulate) {
-    if (!judge) judge.emplace(kernel.compiled().interface, samples.run(kernel.compiled()));
+  tuner::Verdict check(const Kernel& other, bool simulate) {
+    if (!judge) judge.emplace(kernel.compiled().interface, samples.run(kernel));
     return (*judge)(samples.run(other, simulate));
   }
 
   double time() const {
-    tuner::Timer timer(samples.call.arguments, tuner::device_of(kernel.target()));
+    tuner::Timer timer(samples.call().arguments, tuner::device_of(kernel.target()));
     timer.time(kernel.compiled(), 1);
     timer.time_for(kernel.compiled(), tuner::kBurstSeconds);
     std::vector<double> times(kBursts);
@@ -140,14 +142,16 @@ struct Trial {
   }
 };
 
-/// The type, the bytes and whether it is written, for each array.
+/// For each array: its type, its bytes, and whether it is an input that is in no block format.
 nb::list arrays_of(const Trial& trial) {
   nb::list list;
-  const std::vector<runtime::Slot>& slots = trial.kernel.compiled().interface.signature.arguments;
-  for (std::size_t i = 0; i < slots.size(); ++i) {
-    if (slots[i].access == runtime::Access::Scalar) continue;
-    list.append(nb::make_tuple(to_python(slots[i].dtype), trial.samples.call.array(i).nbytes(),
-                               compile::is_output(slots[i])));
+  const compile::Interface& interface = trial.kernel.compiled().interface;
+  const std::vector<int> owners = tuner::owners_of_slots(interface);
+  for (std::size_t i = 0; i < owners.size(); ++i) {
+    const runtime::Slot& slot = interface.signature.arguments[i];
+    if (slot.access == runtime::Access::Scalar) continue;
+    list.append(nb::make_tuple(to_python(slot.dtype), trial.samples.call().array(i).nbytes(),
+                               slot.access == runtime::Access::Read && owners[i] < 0));
   }
   return list;
 }
@@ -159,13 +163,13 @@ void bind_trial(nb::module_& module) {
       .def_prop_ro("arrays", arrays_of)
       .def("time", [](const Trial& self) { return without_gil([&] { return self.time(); }); })
       .def("check", [](Trial& self, const Kernel& other, bool simulate) {
-        const tuner::Verdict verdict =
-            without_gil([&] { return self.check(other.compiled(), simulate); });
+        const tuner::Verdict verdict = without_gil([&] { return self.check(other, simulate); });
         return nb::make_tuple(verdict.is_identical, to_python(verdict.fault));
       });
   Scope(type, raise<ArgumentError>).constructor("kernel, inputs", [](const Values& v) {
     return without_gil([kernel = v[0].as<Kernel>("a kernel"), inputs = to_inputs(v[1])] {
-      return Trial{kernel, tuner::Samples(kernel.compiled(), inputs)};
+      const Device device = blocks::device_of(kernel.target());
+      return Trial{kernel, tuner::Samples(kernel, inputs, device)};
     });
   });
 }

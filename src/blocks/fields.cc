@@ -138,7 +138,7 @@ Tensor encode(const BlockFormat& format, const Tensor& x) {
 
 Record to_record(const BlockFormat& format) {
   check(format);
-  Record record = {{format.name, nullptr}, format.elements};
+  Record record = {{format.name, nullptr}, format.elements, format.bytes, format.fields};
   record.declared.decode = [format](const Expr& rows, const Expr& columns, const FormatOptions&) {
     return decode(format, rows, columns);
   };

@@ -15,6 +15,9 @@ struct Record {
   TensorFormat declared;
   /// For a BlockFormat, the columns that its encoder takes. Otherwise 0.
   int elements = 0;
+  /// For a BlockFormat, the layout of a block.
+  int bytes = 0;
+  std::vector<Field> fields = {};
 };
 
 /// A format with a value for each of its options.

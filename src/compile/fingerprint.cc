@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <set>
 
+#include "blocks/decoding.h"
 #include "ir/op.h"
 #include "schedule/state.h"
 
@@ -27,7 +28,11 @@ class Describer {
 
   std::string describe(const Tensor& tensor) && {
     add(tensor->name, tensor->type, tensor->shape);
-    if (const auto* compute = std::get_if<ir::Compute>(&tensor->definition)) {
+    const ir::Decoding* decoding = ir::decoding_of(tensor);
+    if (decoding != nullptr && !decoding->storage.empty()) {
+      // How a format is decoded may change between releases.
+      text_ += decoding->format + (decoding->source.defined() ? " repacked" : "");
+    } else if (const auto* compute = std::get_if<ir::Compute>(&tensor->definition)) {
       add("axes", tensor->type, compute->axes);
       line_of(compute->body);
     } else if (const auto* update = std::get_if<ir::Update>(&tensor->definition)) {

@@ -5,33 +5,33 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
-#include <random>
 #include <set>
 
-#include "ir/evaluate.h"
+#include "blocks/weights.h"
 #include "lanewise/error.h"
-#include "reference/storage.h"
 #include "runtime/backend.h"
+#include "tune/random.h"
 #include "tune/work.h"
 
 namespace lanewise::tuner {
 namespace {
 
+using compile::Interface;
+using compile::QuantizedParameter;
 using runtime::Access;
+using runtime::Formula;
 using runtime::Slot;
 
-/// Random elements repeat after this many: whole bytes, and a prime that no row's length shares.
-constexpr std::int64_t kPeriod = 8 * 8191;
-/// A prime, whose multiples visit every index below a limit once.
-constexpr std::uint64_t kIndexStep = 2654435761;
 constexpr std::byte kUnwritten{0xA5};
 
-void check_names(const runtime::Signature& signature, const Inputs& inputs) {
+void check_names(const Interface& interface, const Inputs& inputs) {
   std::multiset<std::string> names;
-  for (const runtime::Symbol& symbol : signature.symbols) names.insert(symbol.name);
-  for (const Slot& slot : signature.arguments) {
-    if (slot.access != Access::Scalar) names.insert(slot.name);
+  for (const runtime::Symbol& symbol : interface.signature.symbols) names.insert(symbol.name);
+  for (const QuantizedParameter& parameter : interface.quantized) names.insert(parameter.name);
+  const std::vector<int> owners = owners_of_slots(interface);
+  for (std::size_t i = 0; i < owners.size(); ++i) {
+    const Slot& slot = interface.signature.arguments[i];
+    if (slot.access != Access::Scalar && owners[i] < 0) names.insert(slot.name);
   }
   for (const auto& [name, input] : inputs) {
     if (names.count(name) == 1) continue;
@@ -52,49 +52,64 @@ const Kind* given(const Inputs& inputs, const std::string& name, std::string_vie
   throw ArgumentError(fmt::format("The input {} must be {}.", name, wanted));
 }
 
-std::int64_t extent_from(const Operand& number, const std::string& name) {
-  const auto* extent = std::get_if<std::int64_t>(&number.value());
-  if (extent == nullptr || *extent < 1) {
-    throw ArgumentError(fmt::format("The extent {} must be a positive integer.", name));
+const Quantized* given_weights(const Inputs& inputs, const std::string& name) {
+  constexpr std::string_view kWanted = "weights from `quantized`, not yet repacked";
+  const auto* weights = given<Quantized>(inputs, name, kWanted);
+  if (weights == nullptr || !weights->repacked()) return weights;
+  throw ArgumentError(fmt::format("The input {} must be {}.", name, kWanted));
+}
+
+/// By the symbol's position: the scalars that are given, and the extents that given arrays have.
+std::map<std::int64_t, std::int64_t> implied_symbols(const compile::Compiled& compiled,
+                                                     const Inputs& inputs) {
+  std::map<std::int64_t, std::int64_t> known;
+  const auto read = [&](const std::vector<Formula>& extents, const Array::Shape& shape) {
+    for (std::size_t axis = 0; axis < std::min(extents.size(), shape.size()); ++axis) {
+      if (extents[axis].kind == Formula::Kind::Symbol) known[extents[axis].value] = shape[axis];
+    }
+  };
+  const std::vector<Slot>& slots = compiled.interface.signature.arguments;
+  for (std::size_t i = 0; i < slots.size(); ++i) {
+    const Slot& slot = slots[i];
+    if (slot.access != Access::Scalar) {
+      if (const auto* array = given<Array>(inputs, slot.name, "an array"))
+        read(slot.shape, array->shape());
+    } else if (const auto* number = given<Operand>(inputs, slot.name, "a number")) {
+      known[slot.symbol] = compile::scalar_argument(compiled, i, *number);
+    }
   }
-  return *extent;
+  for (const QuantizedParameter& parameter : compiled.interface.quantized) {
+    if (const auto* weights = given_weights(inputs, parameter.name))
+      read(parameter.shape, weights->shape());
+  }
+  return known;
 }
 
 std::vector<std::int64_t> find_symbols(const compile::Compiled& compiled, const Inputs& inputs) {
-  const runtime::Signature& signature = compiled.interface.signature;
-  std::map<std::int64_t, std::int64_t> known;
-  std::set<std::int64_t> scalars;
-  for (std::size_t i = 0; i < signature.arguments.size(); ++i) {
-    const Slot& slot = signature.arguments[i];
-    if (slot.access == Access::Scalar) {
-      scalars.insert(slot.symbol);
-      const auto* number = given<Operand>(inputs, slot.name, "a number");
-      if (number != nullptr) known[slot.symbol] = compile::scalar_argument(compiled, i, *number);
-    } else if (const auto* array = given<Array>(inputs, slot.name, "an array")) {
-      for (std::size_t axis = 0; axis < std::min(slot.shape.size(), array->shape().size());
-           ++axis) {
-        const runtime::Formula& extent = slot.shape[axis];
-        if (extent.kind == runtime::Formula::Kind::Symbol)
-          known[extent.value] = array->shape()[axis];
-      }
-    }
-  }
+  std::map<std::int64_t, std::int64_t> known = implied_symbols(compiled, inputs);
   std::vector<std::int64_t> values;
-  for (const runtime::Symbol& symbol : signature.symbols) {
+  for (const Expr& symbol : compiled.interface.symbols.variables()) {
+    const std::string& name = symbol->variable->name;
     const std::int64_t position = std::ssize(values);
-    const auto* number = given<Operand>(inputs, symbol.name, "a number");
-    if (number != nullptr && !scalars.contains(position)) {
-      const std::int64_t extent = extent_from(*number, symbol.name);
-      if (known.emplace(position, extent).first->second != extent) {
+    const std::int64_t multiple = multiple_of(compiled.interface, symbol);
+    const auto* number = given<Operand>(inputs, name, "a number");
+    if (number != nullptr && multiple != 0) {
+      const auto* extent = std::get_if<std::int64_t>(&number->value());
+      if (extent == nullptr || *extent < 1 || *extent % multiple != 0) {
         throw ArgumentError(
-            fmt::format("{} is given as {}, but an array makes it {}. Leave one out.", symbol.name,
-                        extent, known[position]));
+            fmt::format("The extent {} must be a positive {}.", name,
+                        multiple > 1 ? fmt::format("multiple of {}", multiple) : "integer"));
+      }
+      if (known.emplace(position, *extent).first->second != *extent) {
+        throw ArgumentError(
+            fmt::format("{} is given as {}, but an array makes it {}. Leave one out.", name,
+                        *extent, known[position]));
       }
     }
     if (!known.contains(position)) {
       throw ArgumentError(
           fmt::format("The {} {} has no value. Give a typical one among the inputs.",
-                      scalars.contains(position) ? "scalar" : "extent", symbol.name));
+                      multiple == 0 ? "scalar" : "extent", name));
     }
     values.push_back(known[position]);
   }
@@ -114,79 +129,74 @@ void check_memory(const runtime::Signature& signature, std::span<const std::int6
       bytes / 1e9));
 }
 
-/// Floats are of about unit size, so that sums and exponentials of them stay finite.
-std::uint64_t random_code(const ir::Encoding& encoding, std::mt19937_64& random) {
-  if (encoding.format == nullptr) return random() & encoding.mask;
-  const double unit = static_cast<double>(random() >> 11) * 0x1p-53;
-  return encoding.encode(encoding.format->is_signed ? 4 * unit - 2 : 2 * unit + 0.25, true);
+Array unwritten(const Slot& slot, std::span<const std::int64_t> symbols) {
+  Array array = Array::empty({slot.dtype, slot.bits}, shape_of(slot, symbols), Device::host());
+  std::fill_n(static_cast<std::byte*>(array.data()), array.nbytes(), kUnwritten);
+  return array;
 }
 
-/// A `limit` other than 0 asks for indices below it, which repeat as late as they can.
-void fill(const Array& array, std::uint64_t limit, std::uint64_t seed) {
-  const std::span bytes(static_cast<std::byte*>(array.data()), array.nbytes());
-  const ir::Encoding encoding{DType(array.dtype())};
-  const int bits = array.type().bits;
-  const std::int64_t count = limit != 0 ? array.size() : std::min(array.size(), kPeriod);
-  const auto period = static_cast<std::size_t>((count * bits + 7) / 8);
-  std::ranges::fill(bytes.first(period), std::byte{0});
-  reference::Storage storage(bytes);
-  std::mt19937_64 random(seed);
-  for (std::int64_t i = 0; i < count; ++i) {
-    const std::uint64_t code = limit != 0
-                                   ? i * kIndexStep % limit & (encoding.mask & ~encoding.sign)
-                                   : random_code(encoding, random);
-    storage.write(i * bits, bits, {code, 0, {}});
-  }
-  for (std::size_t done = period; done < bytes.size(); done += period) {
-    std::memcpy(&bytes[done], bytes.data(), std::min(period, bytes.size() - done));
+/// Puts the weights into their slots, in the order in which `kernel` reads them.
+void place_weights(const Kernel& kernel, const std::vector<Quantized>& weights,
+                   std::vector<runtime::Argument>& arguments) {
+  const Interface& interface = kernel.compiled().interface;
+  const std::vector<int> owners = owners_of_slots(interface);
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    const QuantizedParameter& parameter = interface.quantized[i];
+    const Quantized packed =
+        parameter.packing.empty() ? weights[i] : kernel.repack(parameter.tensor, weights[i]);
+    const auto first = std::ranges::find(owners, static_cast<int>(i)) - owners.begin();
+    std::ranges::copy(expand(parameter, &packed), arguments.begin() + first);
   }
 }
 
 }  // namespace
 
-Samples::Samples(const compile::Compiled& compiled, const Inputs& inputs) {
-  const compile::Interface& interface = compiled.interface;
-  check_names(interface.signature, inputs);
-  const std::vector<std::int64_t> symbols = find_symbols(compiled, inputs);
+Samples::Samples(const Kernel& kernel, const Inputs& inputs, Device device) {
+  const Interface& interface = kernel.compiled().interface;
+  const std::vector<Slot>& slots = interface.signature.arguments;
+  check_names(interface, inputs);
+  const std::vector<std::int64_t> symbols = find_symbols(kernel.compiled(), inputs);
   check_memory(interface.signature, symbols);
-  const std::vector<std::int64_t> limits = index_limits(interface, symbols);
-  std::vector<runtime::Argument> arguments;
-  for (const Slot& slot : interface.signature.arguments) {
-    const std::size_t position = arguments.size();
+  RandomData random(interface, symbols);
+
+  for (const QuantizedParameter& parameter : interface.quantized) {
+    const Quantized* own = given_weights(inputs, parameter.name);
+    NamedArrays arrays = own != nullptr ? own->arrays() : random.weights(parameter.tensor);
+    for (auto& [part, array] : arrays) array = array.to(device);
+    blocks::Description description = {
+        own != nullptr ? own->format() : parameter.format,
+        own != nullptr ? own->shape()
+                       : shape_of(make_slot(parameter.tensor, interface.symbols), symbols),
+        kernel.target(), device, ""};
+    weights_.emplace_back(
+        std::make_shared<blocks::Weights>(std::move(description), std::move(arrays)));
+  }
+  std::vector<runtime::Argument> arguments(slots.size(), std::int64_t{0});
+  place_weights(kernel, weights_, arguments);
+  for (std::size_t i = 0; i < slots.size(); ++i) {
+    const Slot& slot = slots[i];
     if (slot.access == Access::Scalar) {
-      arguments.emplace_back(symbols[slot.symbol]);
-    } else if (const auto* array = given<Array>(inputs, slot.name, "an array")) {
-      arguments.emplace_back(array->to(Device::host()));
-    } else {
-      const Array made =
-          Array::empty({slot.dtype, slot.bits}, shape_of(slot, symbols), Device::host());
-      if (slot.access == Access::Read || slot.access == Access::Update) {
-        fill(made, limits[position], position);
-      } else {
-        std::fill_n(static_cast<std::byte*>(made.data()), made.nbytes(), kUnwritten);
-      }
-      arguments.emplace_back(made);
+      arguments[i] = symbols[slot.symbol];
+    } else if (std::holds_alternative<std::int64_t>(arguments[i])) {
+      const auto* own = given<Array>(inputs, slot.name, "an array");
+      const bool is_input = slot.access == Access::Read || slot.access == Access::Update;
+      const Array array = own != nullptr ? *own
+                          : is_input     ? random.array(interface.storage[i])
+                                         : unwritten(slot, symbols);
+      arguments[i] = array.to(device);
+      if (compile::is_output(slot)) written_bytes_ += array.nbytes();
     }
   }
-  call = runtime::bind(interface.signature, std::move(arguments));
-  for (std::size_t i = 0; i < call.arguments.size(); ++i) {
-    if (compile::is_output(interface.signature.arguments[i]))
-      written_bytes += call.array(i).nbytes();
-  }
+  call_ = runtime::bind(interface.signature, std::move(arguments));
 }
 
-void Samples::move_to(Device device) {
-  for (runtime::Argument& argument : call.arguments) {
-    if (auto* array = std::get_if<Array>(&argument)) *array = array->to(device);
-  }
-}
-
-std::vector<runtime::Argument> Samples::run(const compile::Compiled& compiled,
-                                            bool simulate) const {
-  std::vector<runtime::Argument> arguments = call.arguments;
+std::vector<runtime::Argument> Samples::run(const Kernel& kernel, bool simulate) const {
+  const compile::Compiled& compiled = kernel.compiled();
+  std::vector<runtime::Argument> arguments = call_.arguments;
+  place_weights(kernel, weights_, arguments);
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     if (!compile::is_output(compiled.interface.signature.arguments[i])) continue;
-    arguments[i] = call.array(i).to(call.array(i).device());
+    arguments[i] = call_.array(i).to(call_.array(i).device());
   }
   return simulate ? compile::simulate(compiled, std::move(arguments))
                   : compile::run(compiled, std::move(arguments), {});

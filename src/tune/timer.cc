@@ -21,7 +21,7 @@ Timer::Timer(const std::vector<runtime::Argument>& arguments, Device device) : d
   do {
     for (runtime::Argument& argument : copies_.emplace_back(arguments)) {
       auto* array = std::get_if<Array>(&argument);
-      if (array == nullptr) continue;
+      if (array == nullptr || array->nbytes() == 0) continue;
       *array = array->to(device);
       bytes += array->nbytes();
     }

@@ -81,11 +81,11 @@ class Search {
   Search(std::shared_ptr<Compiled> plain, Samples samples, Device device, double seconds)
       : plain_(std::move(plain)),
         samples_(std::move(samples)),
-        judge_(plain_->interface, samples_.run(*plain_)),
-        timer_(samples_.call.arguments, device),
+        judge_(plain_->interface, samples_.run(Kernel(plain_))),
+        timer_(samples_.call().arguments, device),
         burst_(std::min(kBurstSeconds, seconds / kFewestBursts)),
         state_{Kernel(plain_), {}} {
-    const std::size_t variant = runtime::choose_variant(plain_->plan, samples_.call.symbols);
+    const std::size_t variant = runtime::choose_variant(plain_->plan, samples_.call().symbols);
     if (variant < plain_->suffixes.size()) suffix_ = plain_->suffixes[variant];
     timer_.time_for(*plain_, burst_);  // An idle device has slow clocks.
     state_.seconds = state_.default_seconds = timer_.time_for(*plain_, burst_);
@@ -153,7 +153,7 @@ class Search {
   Candidate check(const Choices& choices) const {
     try {
       auto compiled = compile_with(plain_->recipe.value(), plain_->target, choices);
-      std::string fault = judge_(samples_.run(*compiled)).fault;
+      std::string fault = judge_(samples_.run(Kernel(compiled))).fault;
       return {std::move(compiled), std::move(fault)};
     } catch (const Error&) {
       return {};
@@ -163,7 +163,7 @@ class Search {
   std::vector<Choices> next_candidates() {
     const std::size_t count = std::clamp<std::size_t>(
         std::min<std::size_t>(std::thread::hardware_concurrency(),
-                              kMostCopiedBytes / (samples_.written_bytes + 1)),
+                              kMostCopiedBytes / (samples_.written_bytes() + 1)),
         1, kMostBuilds);
     std::vector<Choices> candidates;
     for (Trial& trial : trials_) {
@@ -276,7 +276,7 @@ compile::Record describe(const Compiled& compiled, const Samples& samples, Devic
   const std::vector<Expr>& symbols = compiled.interface.symbols.variables();
   for (std::size_t i = 0; i < symbols.size(); ++i) {
     const ir::Variable& symbol = *symbols[i]->variable;
-    if (symbol.role == ir::Role::Extent) record.extents[symbol.name] = samples.call.symbols[i];
+    if (symbol.role == ir::Role::Extent) record.extents[symbol.name] = samples.call().symbols[i];
   }
   return record;
 }
@@ -293,7 +293,7 @@ Tuning tune(const Schedule& schedule, const std::vector<Parameter>& parameters,
   const tuner::Stopwatch watch;
   const Device device = tuner::device_of(target);
   const auto plain = tuner::compile_with({schedule, parameters}, target, {});
-  tuner::Samples samples(*plain, inputs);
+  tuner::Samples samples(Kernel(plain), inputs, device);
   std::filesystem::path path;
   Choices recorded;
   ir::on_large_stack([&] {
@@ -302,7 +302,6 @@ Tuning tune(const Schedule& schedule, const std::vector<Parameter>& parameters,
   });
   compile::Record record = tuner::describe(*plain, samples, device);
 
-  samples.move_to(device);
   tuner::Search search(plain, std::move(samples), device, seconds);
   search.start_from(recorded);
   search.explore(watch, seconds, progress);

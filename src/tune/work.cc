@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <numeric>
+#include <ranges>
 
+#include "blocks/decoding.h"
 #include "ir/definition.h"
 #include "ir/rewrite.h"
 #include "ir/stack.h"
-#include "schedule/state.h"
 
 namespace lanewise::tuner {
 namespace {
@@ -66,13 +68,18 @@ void for_each_source(const Expr& index, ir::ExprSet& seen,
 }  // namespace
 
 std::vector<Parameter> parameters_of(const std::vector<Tensor>& outputs) {
-  std::vector<Parameter> parameters;
+  std::vector<Tensor> inputs;
   compile::Symbols symbols;
   for (const Tensor& tensor : ir::in_dependency_order(outputs)) {
-    if (std::holds_alternative<ir::Placeholder>(tensor->definition))
-      parameters.emplace_back(tensor);
+    if (std::holds_alternative<ir::Placeholder>(tensor->definition)) inputs.push_back(tensor);
+    const ir::Decoding* decoding = ir::decoding_of(tensor);
+    if (decoding != nullptr && !decoding->storage.empty()) {
+      for (const Tensor& stored : std::views::values(decoding->storage)) std::erase(inputs, stored);
+      inputs.push_back(tensor);
+    }
     for (const Expr& symbol : compile::symbols_of(tensor)) symbols.add(symbol);
   }
+  std::vector<Parameter> parameters(inputs.begin(), inputs.end());
   for (const Expr& symbol : symbols.variables()) {
     if (symbol->variable->role == ir::Role::Scalar) parameters.emplace_back(symbol);
   }
@@ -85,25 +92,51 @@ std::vector<Parameter> parameters_of(const std::vector<Tensor>& outputs) {
   return parameters;
 }
 
-std::vector<std::int64_t> index_limits(const compile::Interface& interface,
-                                       std::span<const std::int64_t> symbols) {
-  std::vector<std::int64_t> limits(interface.storage.size());
+std::vector<int> owners_of_slots(const compile::Interface& interface) {
+  std::vector<int> owners;
+  std::size_t extra = 0;
+  for (std::size_t i = 0; i < interface.quantized.size(); ++i) {
+    const compile::QuantizedParameter& parameter = interface.quantized[i];
+    const std::size_t count = parameter.parts.size() + (parameter.passes_shape ? 1 : 0);
+    owners.resize(parameter.position + extra, -1);
+    owners.insert(owners.end(), count, static_cast<int>(i));
+    extra += count - 1;
+  }
+  owners.resize(interface.signature.arguments.size(), -1);
+  return owners;
+}
+
+std::int64_t multiple_of(const compile::Interface& interface, const Expr& symbol) {
+  if (symbol->variable->role == ir::Role::Scalar) return 0;
+  std::int64_t multiple = symbol->variable->multiple_of;
+  for (const compile::QuantizedParameter& parameter : interface.quantized) {
+    const ir::Decoding& decoding = *ir::decoding_of(parameter.tensor);
+    const std::vector<Expr>& shape = parameter.tensor.shape();
+    if (ir::same(shape.back(), symbol)) multiple = std::lcm(multiple, decoding.block_columns);
+    if (ir::same(shape.front(), symbol)) multiple = std::lcm(multiple, decoding.block_rows);
+  }
+  return multiple;
+}
+
+schedule::TensorMap<std::int64_t> index_limits(const std::vector<Tensor>& outputs,
+                                               const compile::Symbols& known,
+                                               std::span<const std::int64_t> symbols) {
+  schedule::TensorMap<std::int64_t> limits;
   const auto bound = [&](const Tensor& source, std::int64_t length) {
-    const auto found = std::ranges::find(interface.storage, source);
-    if (found == interface.storage.end() || length == 0) return;
-    std::int64_t& limit = limits[found - interface.storage.begin()];
+    if (length == 0) return;
+    std::int64_t& limit = limits[source];
     limit = limit == 0 ? length : std::min(limit, length);
   };
   const auto add = [&](const Tensor& indexed, const std::vector<Expr>& indices) {
     for (std::size_t axis = 0; axis < indices.size(); ++axis) {
       ir::ExprSet seen;
       for_each_source(indices[axis], seen, [&](const Tensor& source) {
-        bound(source, value_of(indexed->shape[axis], interface.symbols, symbols));
+        bound(source, value_of(indexed->shape[axis], known, symbols));
       });
     }
   };
   ir::on_large_stack([&] {
-    for (const Tensor& tensor : ir::in_dependency_order(interface.outputs)) {
+    for (const Tensor& tensor : ir::in_dependency_order(outputs)) {
       if (const auto* update = std::get_if<ir::Update>(&tensor->definition)) {
         add(tensor, update->index);
       }

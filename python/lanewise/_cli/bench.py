@@ -60,10 +60,9 @@ def arithmetic_ceiling(device: str, dtype: str) -> float:
 
 
 def operand_type(trial: _core.Trial) -> str:
-    """The widest type among the inputs that are large enough to be operands, and not scales."""
-    inputs = [(dtype, size) for dtype, size, is_written in trial.arrays if not is_written]
-    counts = [(dtype, size * 8 // _core.bits_of(dtype)) for dtype, size in inputs]
-    large = [dtype for dtype, _ in sorted(counts, key=lambda entry: -entry[1])[:2]]
+    """The widest type of the two inputs with the most elements. Others are scales or biases."""
+    inputs = [(size / _core.bits_of(dtype), dtype) for dtype, size, plain in trial.arrays if plain]
+    large = [dtype for _, dtype in sorted(inputs)[-2:]]
     if floats := [dtype for dtype in large if "int" not in dtype and dtype != "bool"]:
         return max(floats, key=_core.bits_of)
     return "int8" if all(_core.bits_of(dtype) <= 8 for dtype in large) else "int32"
