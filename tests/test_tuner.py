@@ -28,9 +28,9 @@ def random_bytes(*shape):
     return np.random.default_rng(0).integers(-128, 128, shape, np.int8)
 
 
-def column_sums(columns=96, dtype="int8", total="int32"):
+def column_sums(columns=96, dtype="int8", total="int32", rows=None):
     """The version 1 record is of this, with its default arguments."""
-    X = lw.placeholder((lw.var("rows"), columns), dtype, name="X")
+    X = lw.placeholder((rows or lw.var("rows"), columns), dtype, name="X")
     k = lw.reduce_axis(X.shape[0])
     Y = lw.compute((columns,), lambda j: lw.sum(X[k, j].astype(total), axis=k), name="Y")
     return Y, [X, Y]
@@ -124,7 +124,7 @@ def test_candidates_with_another_result_are_rejected():
         if state.rejected:
             raise StopIteration(state)
 
-    definition = column_sums(dtype="float32", total="float32")
+    definition = column_sums(dtype="float32", total="float32", rows=256)
     with pytest.raises(StopIteration) as stop:
         lw.tune(*definition, "vulkan", {"X": x}, 60, stop_at_the_first)
     state = stop.value.value

@@ -32,18 +32,20 @@ std::span<std::byte> bytes_of(const Array& array) {
   return {static_cast<std::byte*>(array.data()), array.nbytes()};
 }
 
-/// Random bits in a float field would often be huge or NaN.
+/// Random bits in a float field would often be huge or NaN. A lone byte may be an exponent.
 void tame_fields(const Array& data, const blocks::Record& format, std::uint64_t seed) {
   reference::Storage storage(bytes_of(data));
   std::mt19937_64 random(seed);
   for (const Field& field : format.fields) {
-    if (!field.dtype.is_float()) continue;
+    const bool is_exponent = field.dtype == DType("uint8") && field.count == 1;
+    if (!field.dtype.is_float() && !is_exponent) continue;
     const ir::Encoding encoding(field.dtype);
     const int bits = field.dtype.bits();
     for (std::int64_t block = 0; block + format.bytes <= data.size(); block += format.bytes) {
       for (std::int64_t at = 0; at < field.count; ++at) {
-        storage.write(8 * (block + field.offset) + at * bits, bits,
-                      {random_code(encoding, true, random), 0, {}});
+        const std::uint64_t code =
+            is_exponent ? 120 + random() % 8 : random_code(encoding, true, random);
+        storage.write(8 * (block + field.offset) + at * bits, bits, {code, 0, {}});
       }
     }
   }
