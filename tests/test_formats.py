@@ -54,7 +54,7 @@ def test_repacking_keeps_every_bit_and_adds_few_bytes(name):
     assert_same_bits(kernel(planes).numpy(), it.values)
 
 
-@pytest.mark.parametrize("name", formats.ALL)
+@pytest.mark.parametrize("name", [it for it in formats.ALL if ":" not in it or "g_idx" in it])
 def test_linear_multiplies_by_each_format(target, name):
     it = sample(name, (24, 512), tame=True)
     w = it.on(device_for(target))

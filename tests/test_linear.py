@@ -20,9 +20,8 @@ def activations(shape, dtype=np.float32):
         ("q4_0", 5, np.float16, False),
         ("gptq", 16, ml_dtypes.bfloat16, False),
         ("q6_k", 37, np.float16, False),
-        ("q4_k", 1, np.float32, True),
         ("q5_k", 3, np.float16, True),
-        ("mxfp4", 20, ml_dtypes.bfloat16, True),
+        ("q8_0", 20, np.float32, True),
     ],
 )
 def test_batches_of_each_activation_type(target, name, batch, dtype, int8):

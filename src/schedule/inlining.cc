@@ -28,6 +28,8 @@ bool is_slow(const Expr& node) {
   return std::ranges::count(kSlow, node->op) > 0;
 }
 
+bool is_exact(const Expr& node) { return node->op == Op::AddRn || node->op == Op::MulRn; }
+
 std::vector<Expr> reads_of(const Stage& reader, const Tensor& tensor) {
   std::vector<Expr> reads = reads_in(reader);
   std::erase_if(reads, [&](const Expr& read) { return read->tensor != tensor; });
@@ -49,6 +51,8 @@ bool pays_to_inline(const Stage& stage, const std::vector<Stage*>& readers) {
   for (const Stage* reader : readers) {
     const std::vector<Expr> reads = reads_of(*reader, stage.tensor);
     if (reads.size() > 1 || (slow && is_broadcast(reads.front(), *reader))) return false;
+    // A thread writes 32 single bits, and drivers take seconds over that many exact operations.
+    if (reader->tensor->type.total_bits() == 1 && ir::contains(stage.body, is_exact)) return false;
   }
   // Passes over memory: each reader's over the inputs, against one, a write and each reader's.
   const auto full =
