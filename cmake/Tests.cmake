@@ -38,8 +38,8 @@ target_link_libraries(mock_cuda PRIVATE lanewise_internal)
 target_link_libraries(test_runtime PRIVATE mock_cuda)
 
 set(bundle "${PROJECT_SOURCE_DIR}/tests/bundle_v1")
-set_property(SOURCE tests/cpp/runtime/bundle_test.cc PROPERTY COMPILE_DEFINITIONS
-             LANEWISE_BUNDLE="${bundle}")
+set_property(SOURCE tests/cpp/runtime/bundle_test.cc tests/cpp/compile/export_test.cc
+             PROPERTY COMPILE_DEFINITIONS LANEWISE_BUNDLE="${bundle}")
 
 get_directory_property(link_options LINK_OPTIONS)
 list(JOIN link_options " " link_options)

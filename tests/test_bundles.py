@@ -14,6 +14,8 @@ import pytest
 from support.bundles import (
     KERNELS,
     VERSION_1,
+    blend,
+    blend_samples,
     build_all,
     check_scale,
     contents,
@@ -71,6 +73,20 @@ def test_loaded_kernels_give_numpys_results_and_hold_their_code(target, tmp_path
 def test_the_first_releases_bundle_still_runs(device):
     for name, kernel in lw.load_all(VERSION_1, device).items():
         KERNELS[name][1](kernel)
+
+
+def test_weights_that_another_release_repacked_are_not_mistaken_for_ours(tmp_path):
+    built = lw.build(*blend(), target="vulkan")
+    built.export(tmp_path)
+    a, b, expected = blend_samples()
+    weights, b = a.on("vulkan"), b.on("vulkan")
+    ours = built.repack("A", weights)
+    np.testing.assert_array_equal(lw.load(tmp_path)(ours, b, 2).numpy(), expected)
+    edit_manifest(tmp_path, lambda manifest: manifest.update(producer="lanewise 0.0.1"))
+    older = lw.load(tmp_path)
+    with pytest.raises(lw.ArgumentError, match="own order"):
+        older(ours, b, 2)
+    np.testing.assert_array_equal(older(older.repack("A", weights), b, 2).numpy(), expected)
 
 
 def test_a_bundle_runs_in_a_new_process(bundle):
@@ -300,7 +316,7 @@ def test_launch_functions_build_with_plain_nvcc_and_link_together(tmp_path):
         run(["nvcc", architecture, "-Werror=all-warnings", "-c", source, "-o", objects[-1]])
     caller = tmp_path / "caller.c"
     caller.write_text(
-        '#include "odd_launch.h"\n#include "product_launch.h"\n'
+        '#include "odd.sm_75.h"\n#include "product.sm_90a.h"\n'
         "int f(void) { return odd_launch(1, -8, 0, 0, 0, .5, 0, 0, 9, 0) +"
         " product_launch(0, 0, 0, 9, 0); }\n"
     )

@@ -123,6 +123,17 @@ def test_kernels_run_at_any_extent(page, name, output_type, sizes):
         bundles.KERNELS[name][1](in_page(page, name, output_type), size)
 
 
+def test_weights_are_repacked_in_the_page(page):
+    code = """
+      const kernel = await bundle.kernel("blend");
+      const [a, b] = given.map((bytes) => lw.upload(device, Uint8Array.from(bytes)));
+      const shape = lw.upload(device, new Uint8Array(), [0, 8, 96]);
+      const planes = await kernel.repack("A", a, shape);
+      return read(kernel.run(...planes, b, shape, 2)[0], Float32Array);"""
+    *weights, expected = bundles.blend_samples(96)
+    assert run(page, code, [list(it.data.tobytes()) for it in weights]) == list(expected.flat)
+
+
 def test_the_best_build_that_the_device_can_run_is_chosen(page):
     code = """
       const results = [];

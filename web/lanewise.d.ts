@@ -39,6 +39,11 @@ export interface Kernel {
   bind(...given: Argument[]): Call;
   /** Binds, encodes and submits one call, and returns its `outputs`. */
   run(...given: Argument[]): NewTensor[];
+  /**
+   * Weights in a block format are one argument for each of their tensors, in the order of their
+   * names. For a placeholder with `repacked=True`, this makes those from a checkpoint's.
+   */
+  repack(name: string, ...stored: Argument[]): Promise<NewTensor[]>;
 }
 
 export interface Bundle {

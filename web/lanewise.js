@@ -176,7 +176,7 @@ export async function load(device, source = new URL(".", import.meta.url)) {
       const compileOne = async (launch) => [launch, await createPipeline(device, module, launch)];
       return Promise.all(launches.map(compileOne));
     });
-    return new Kernel(resources, build, new Map(pipelines));
+    return new Kernel(resources, build, new Map(pipelines), compile);
   }
 
   async function choose(name) {
@@ -401,10 +401,20 @@ class Kernel {
   #resources;
   #build;
   #pipelines;
+  #compile;
+  #repackers = new Map();
 
-  constructor(resources, build, pipelines) {
+  constructor(resources, build, pipelines, compile) {
     [this.#resources, this.#build, this.#pipelines] = [resources, build, pipelines];
+    this.#compile = compile;
     this.features = build.requires.features;
+  }
+
+  async repack(name, ...stored) {
+    const weights = this.#build.weights?.find((each) => each.name === name && each.repack);
+    if (!weights) refuse(`repack: this kernel has no argument ${name} with repacked=True.`);
+    const repacker = await remember(this.#repackers, name, () => this.#compile(weights.repack));
+    return repacker.run(...stored);
   }
 
   run(...given) {

@@ -33,9 +33,22 @@ struct Bits {
   std::uint64_t code = 0;
 };
 
-/// What a call passes to a loaded kernel: an array, or a number.
+/// Weights in a block format. Only the compiler knows formats, so these are their plain arrays.
+struct StoredWeights {
+  /// As the placeholder had it.
+  std::string format;
+  /// Of the decoded weights.
+  Array::Shape shape;
+  /// The stored tensors, of any type and shape that has their bytes. GGUF's formats have "data".
+  std::map<std::string, Array> arrays;
+  /// Empty for a checkpoint's own order; `repack` sets it.
+  std::string packing = {};
+};
+
+/// What a call passes to a loaded kernel: an array, weights or a number.
 struct LoadedArgument {
   LoadedArgument(Array array) : value(std::move(array)) {}
+  LoadedArgument(StoredWeights weights) : value(std::move(weights)) {}
   template <std::signed_integral Integer>
   LoadedArgument(Integer number) : value(std::int64_t{number}) {}
   template <std::unsigned_integral Integer>
@@ -43,7 +56,7 @@ struct LoadedArgument {
   LoadedArgument(double number) : value(number) {}
   LoadedArgument(Bits bits) : value(bits) {}
 
-  std::variant<Array, std::int64_t, std::uint64_t, double, Bits> value;
+  std::variant<Array, StoredWeights, std::int64_t, std::uint64_t, double, Bits> value;
 };
 
 /// A kernel from a bundle, which it no longer needs. Cheap to copy; threads may share one.
@@ -56,6 +69,9 @@ class LoadedKernel {
   /// array is, and returned in order. Host arrays are copied to the device and back.
   std::vector<Array> operator()(const std::vector<LoadedArgument>& arguments,
                                 Stream stream = {}) const;
+
+  /// The weights in the order in which it reads a placeholder that was declared as repacked.
+  StoredWeights repack(const std::string& parameter, const StoredWeights& weights) const;
 
   /// The device that it was loaded for.
   Device device() const;

@@ -132,6 +132,7 @@ Compiled::Compiled(const runtime::Loaded& loaded)
       plan(loaded.executable->plan()),
       executable_(loaded.executable) {
   interface.signature = plan.signature;
+  interface.quantized = quantized_parameters(loaded);
   module.source = loaded.source;
   const std::string code = std::exchange(plan.code, "");
   if (plan.capabilities.api == runtime::Api::Vulkan) module.binary = code;

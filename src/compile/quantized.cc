@@ -98,6 +98,28 @@ std::function<Kernel()> lazy_repacking(const Tensor& tensor, const Target& targe
   };
 }
 
+std::vector<QuantizedParameter> quantized_parameters(const runtime::Loaded& loaded) {
+  std::vector<QuantizedParameter> parameters;
+  std::size_t extra_slots = 0;
+  for (const runtime::ListedWeights& listed : loaded.weights) {
+    QuantizedParameter parameter = {.name = listed.name,
+                                    .format = listed.format,
+                                    .shape = listed.shape,
+                                    .packing = listed.packing,
+                                    .position = listed.slot - extra_slots,
+                                    .parts = listed.parts,
+                                    .passes_shape = listed.passes_shape};
+    if (const auto& repack = loaded.repacks[parameters.size()]) {
+      parameter.repacking = [kernel = Kernel(std::make_shared<const Compiled>(*repack))] {
+        return kernel;
+      };
+    }
+    extra_slots += listed.slots() - 1;
+    parameters.push_back(std::move(parameter));
+  }
+  return parameters;
+}
+
 std::vector<Array> expand(const QuantizedParameter& parameter, const Quantized* weights) {
   if (weights == nullptr) {
     throw ArgumentError(fmt::format(

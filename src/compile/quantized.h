@@ -9,6 +9,7 @@
 
 #include "lanewise/error.h"
 #include "lanewise/kernel.h"
+#include "runtime/bundle/loaded.h"
 #include "runtime/plan.h"
 
 namespace lanewise::compile {
@@ -35,6 +36,9 @@ struct QuantizedParameter {
 
 /// Builds the repacking of `tensor` at its first call.
 std::function<Kernel()> lazy_repacking(const Tensor& tensor, const Target& target);
+
+/// Those of a kernel from a bundle.
+std::vector<QuantizedParameter> quantized_parameters(const runtime::Loaded& loaded);
 
 /// The arrays for the slots of `parameter`. Throws ArgumentError if `weights` are null, or are not
 /// what it takes.

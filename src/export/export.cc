@@ -2,6 +2,7 @@
 #include "lanewise/export.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <tuple>
@@ -32,19 +33,33 @@ auto rank(const Kernel& kernel) {
                     target.limits.shared_bytes, target.limits.threads);
 }
 
-bool is_same(const std::vector<runtime::Formula>& a, const std::vector<runtime::Formula>& b) {
-  return std::ranges::equal(a, b, [](const runtime::Formula& x, const runtime::Formula& y) {
-    return x.kind == y.kind && x.value == y.value && is_same(x.operands, y.operands);
-  });
+std::size_t slots_of(const compile::QuantizedParameter& weights) {
+  return weights.parts.size() + (weights.passes_shape ? 1 : 0);
 }
 
-bool take_same_arguments(const Kernel& a, const Kernel& b) {
-  return std::ranges::equal(a.compiled().interface.signature.arguments,
-                            b.compiled().interface.signature.arguments,
-                            [](const Slot& x, const Slot& y) {
-                              return x.dtype == y.dtype && is_same(x.shape, y.shape) &&
-                                     compile::is_output(x) == compile::is_output(y);
-                            });
+/// A kernel's parameters as its callers see them, with each run-time extent as "?".
+std::string describe(const compile::Interface& interface) {
+  const auto one = [](const std::string& type, const std::vector<runtime::Formula>& shape) {
+    std::string text = type + '[';
+    for (const runtime::Formula& extent : shape) {
+      text += extent.kind == runtime::Formula::Kind::Constant ? fmt::to_string(extent.value) : "?";
+      if (&extent != &shape.back()) text += ", ";
+    }
+    return text + ']';
+  };
+  std::vector<std::string> parameters;
+  auto weights = interface.quantized.begin();
+  for (std::size_t at = 0; at < interface.signature.arguments.size();) {
+    if (weights != interface.quantized.end() && weights->position == parameters.size()) {
+      parameters.push_back((weights->repacking ? "repacked " : "") +
+                           one(weights->format, weights->shape));
+      at += slots_of(*weights++);
+    } else {
+      const Slot& slot = interface.signature.arguments[at++];
+      parameters.push_back((compile::is_output(slot) ? "out " : "") + one(slot.dtype, slot.shape));
+    }
+  }
+  return fmt::format("({})", fmt::join(parameters, ", "));
 }
 
 void check(const std::string& name, const std::vector<Kernel>& builds) {
@@ -59,11 +74,12 @@ void check(const std::string& name, const std::vector<Kernel>& builds) {
           name));
     }
     kernel.compiled().require_programs("be exported");
-    if (!take_same_arguments(kernel, builds.front())) {
+    const std::string first = describe(builds.front().compiled().interface);
+    if (const std::string other = describe(kernel.compiled().interface); other != first) {
       throw ArgumentError(fmt::format(
-          "export: the builds of \"{}\" for {} and {} take different arguments. Give each kernel "
-          "a name of its own.",
-          name, builds.front().target().name(), kernel.target().name()));
+          "export: the builds of \"{}\" take different arguments, {} and {}. Give each kernel a "
+          "name of its own.",
+          name, first, other));
     }
   }
 }
@@ -73,10 +89,7 @@ class Packer {
   void add(const std::string& name, std::vector<Kernel> builds) {
     check(name, builds);
     std::ranges::stable_sort(builds, std::greater(), rank);
-    // Some file systems ignore case.
-    std::string lowered = name;
-    for (char& c : lowered) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-    const std::string identifier = identifiers_.claim(lowered);
+    const std::string identifier = claim(name);
     runtime::ListedKernel& listed = manifest_.kernels.emplace_back();
     listed.name = name;
     for (const Kernel& kernel : builds) listed.builds.push_back(add(identifier, kernel));
@@ -116,12 +129,31 @@ class Packer {
       Launcher launcher = write_launcher(compiled.plan, compiled.module.source, identifier);
       build.source = stem + ".cu";
       files_[build.source] = std::move(launcher.source);
-      files_.emplace(identifier + "_launch.h", std::move(launcher.header));
+      files_[stem + ".h"] = std::move(launcher.header);
+    }
+    std::size_t extra_slots = 0;
+    for (const compile::QuantizedParameter& weights : compiled.interface.quantized) {
+      runtime::ListedWeights& listed = build.weights.emplace_back(runtime::ListedWeights{
+          weights.name, weights.format, weights.shape, weights.position + extra_slots,
+          weights.parts, weights.passes_shape, weights.packing, nullptr});
+      extra_slots += slots_of(weights) - 1;
+      if (!weights.repacking) continue;
+      std::string& repacker = repackers_[{identifier, weights.position}];
+      if (repacker.empty()) repacker = claim(identifier + " repack " + weights.name);
+      listed.repack = std::make_shared<const runtime::Build>(add(repacker, weights.repacking()));
     }
     return build;
   }
 
+  /// In lower case, which is all that some file systems have.
+  std::string claim(std::string name) {
+    for (char& c : name) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+    return identifiers_.claim(name);
+  }
+
   emit::Names identifiers_{[](std::string_view) { return false; }};
+  /// By a kernel's identifier and a position, so that all its builds agree.
+  std::map<std::pair<std::string, std::size_t>, std::string> repackers_;
   runtime::Manifest manifest_;
   Files files_;
 };

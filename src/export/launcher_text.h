@@ -6,7 +6,7 @@
 namespace lanewise::exporting {
 
 inline constexpr std::string_view kSource =
-    R"(// Compile with nvcc -arch={architecture}. {name}_launch.h declares the function at the end.
+    R"(// Compile with nvcc -arch={architecture}. The .h beside this file declares the function at the end.
 
 // These names let several kernels link into one program.
 {renames}

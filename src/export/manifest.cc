@@ -86,8 +86,8 @@ Json json(const MatrixSupport& matrix) {
           {"b", matrix.b},         {"total", matrix.total}};
 }
 
-Json needs_of(const Plan& plan) {
-  const Capabilities& target = plan.capabilities;
+Json needs_of(const Build& build) {
+  const Capabilities& target = build.plan.capabilities;
   Json features = Json::array();
   for (std::size_t i = 0; i < target.features.size(); ++i) {
     if (target.features[i]) features.push_back(name_of(static_cast<Feature>(i)));
@@ -95,11 +95,13 @@ Json needs_of(const Plan& plan) {
   int threads = 0;
   std::int64_t shared_bytes = 0;
   std::size_t buffers = 0;
-  for (const Variant& variant : plan.variants) {
-    for (const Launch& launch : variant.launches) {
-      threads = std::max(threads, launch.threads);
-      shared_bytes = std::max(shared_bytes, launch.shared_bytes);
-      buffers = std::max(buffers, launch.bindings.size());
+  for (const Build* each : build.with_repacks()) {
+    for (const Variant& variant : each->plan.variants) {
+      for (const Launch& launch : variant.launches) {
+        threads = std::max(threads, launch.threads);
+        shared_bytes = std::max(shared_bytes, launch.shared_bytes);
+        buffers = std::max(buffers, launch.bindings.size());
+      }
     }
   }
   Json result = {{"features", features},
@@ -120,13 +122,27 @@ Json json(const Build& build) {
   Json result = {
       {"target", build.target}, {"api", name_of(plan.capabilities.api)}, {"code", build.code}};
   if (!build.source.empty()) result["source"] = build.source;
-  result["requires"] = needs_of(plan);
+  result["requires"] = needs_of(build);
   result["buffer_bytes"] = plan.capabilities.limits.buffer_bytes;
   result["padding_bytes"] = plan.capabilities.padding_bytes;
   result["symbols"] = list(plan.signature.symbols);
   result["arguments"] = list(plan.signature.arguments);
+  if (!build.weights.empty()) result["weights"] = list(build.weights);
   result["workspaces"] = list(plan.workspaces);
   result["variants"] = list(plan.variants);
+  return result;
+}
+
+Json json(const ListedWeights& weights) {
+  Json result = {{"name", weights.name},
+                 {"format", weights.format},
+                 {"shape", list(weights.shape)},
+                 {"slot", weights.slot},
+                 {"parts", weights.parts}};
+  if (weights.passes_shape) result["passes_shape"] = true;
+  if (!weights.repack) return result;
+  result["packing"] = weights.packing;
+  result["repack"] = json(*weights.repack);
   return result;
 }
 
@@ -173,7 +189,7 @@ std::string write_manifest(const Manifest& manifest) {
   Json root = {{"format", kManifestFormat},
                {"version", kManifestVersion},
                {"checksum", ""},
-               {"producer", "lanewise " LANEWISE_VERSION},
+               {"producer", kProducer},
                {"files", list(manifest.files)},
                {"kernels", list(manifest.kernels)}};
   root["checksum"] = checksum(layout(root, "") + '\n');

@@ -64,10 +64,10 @@ fn Y_kernel(@builtin(workgroup_id) group_id: vec3<u32>,
     let t4 = t2 + t3 < m;
     let t5 = t3 * 28;
     for (var k_outer = 0; k_outer < 8; k_outer++) {
-      workgroupBarrier();
       let t6 = k_outer * 4;
       let X_value = X[select(0, i_j_block * 2048 + t5 + t6 + thread, t4)];
       let W_value = W[t5 + t6 + thread];
+      workgroupBarrier();
       X_shared[thread] = vec2<u32>(select(0u, X_value.x, t4), select(0u, X_value.y, t4));
       W_shared[thread] = W_value;
       workgroupBarrier();

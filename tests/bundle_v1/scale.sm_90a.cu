@@ -1,4 +1,4 @@
-// Compile with nvcc -arch=sm_90a. scale_launch.h declares the function at the end.
+// Compile with nvcc -arch=sm_90a. The .h beside this file declares the function at the end.
 
 // These names let several kernels link into one program.
 #define Y_kernel scale_Y_kernel

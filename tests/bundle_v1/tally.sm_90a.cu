@@ -1,4 +1,4 @@
-// Compile with nvcc -arch=sm_90a. tally_launch.h declares the function at the end.
+// Compile with nvcc -arch=sm_90a. The .h beside this file declares the function at the end.
 
 // These names let several kernels link into one program.
 #define Counts_kernel tally_Counts_kernel
@@ -23,7 +23,7 @@ Counts_kernel(const unsigned char* __restrict__ Keys, unsigned* Counts, int n_by
 }
 
 extern "C" __global__ void __launch_bounds__(2)
-Totals_updated_kernel(const uint4* Counts, uint4* Totals) {
+Totals_updated_kernel(const uint4* __restrict__ Counts, uint4* Totals) {
   const int thread = threadIdx.x;
   const uint4 Counts_value = Counts[thread];
   const uint4 Totals_value = Totals[thread];
@@ -45,7 +45,7 @@ Counts_kernel_1(const unsigned char* __restrict__ Keys, unsigned* Counts, int n_
 }
 
 extern "C" __global__ void __launch_bounds__(2)
-Totals_updated_kernel_1(const uint4* Counts, uint4* Totals) {
+Totals_updated_kernel_1(const uint4* __restrict__ Counts, uint4* Totals) {
   const int thread = threadIdx.x;
   const long long t0 = (long long)thread;
   const uint4 Counts_value = Counts[t0];

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from support.bundles import KERNELS, VERSION_1, build_all
+from support.bundles import KERNELS, VERSION_1, blend_samples, build_all
 from support.code_checks import run
 
 import lanewise as lw
@@ -106,3 +106,14 @@ def test_a_launch_function_zeroes_its_workspace_on_a_stream_and_in_a_graph(libra
     graph.replay()
     graph.replay()
     assert totals.tolist() == list(3 * np.bincount(keys.cpu().numpy() % 8))
+
+
+def test_launch_functions_repack_weights_and_read_them(library):
+    a, b, expected = blend_samples(96)
+    a, b = (torch.from_numpy(weights.data).cuda() for weights in (a, b))
+    # The scales and the codes; then an array that only has a shape, for which null will do.
+    planes, no_data = [torch.empty_like(a), torch.empty_like(a)], 0
+    y = torch.empty((8, 96), device="cuda")
+    assert launch(library.blend_repack_a_launch, a, no_data, *planes, 96) == 0
+    assert launch(library.blend_launch, *planes, b, no_data, 2.0, y, 96) == 0
+    np.testing.assert_array_equal(y.cpu().numpy(), expected)

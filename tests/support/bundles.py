@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import lanewise as lw
+from support.formats import sample
 
 # As Lanewise 0.1 exported it. Every later release must run it, so never write it again.
 VERSION_1 = Path(__file__).parent.parent / "bundle_v1"
@@ -79,7 +80,30 @@ def check_tally(kernel, n=300):
     np.testing.assert_array_equal(totals, np.arange(8) + 2 * np.bincount(keys % 8, minlength=8))
 
 
+def blend():
+    """(A[8, n], B[8, n], gain, Y[8, n]): A in repacked q4_0, and B in q8_0 as it comes."""
+    n, gain = lw.var("n", multiple_of=32), lw.scalar("gain", "float32")
+    A = lw.placeholder((8, n), "q4_0", name="A", repacked=True)
+    B = lw.placeholder((8, n), "q8_0", name="B")
+    Y = lw.compute((8, n), lambda i, j: lw.maximum(A[i, j], B[i, j]) * gain, name="Y")
+    return Y, [A, B, gain, Y]
+
+
+def blend_samples(n=96):
+    """The weights, and the result for a gain of 2."""
+    a, b = (sample(name, (8, n), tame=True) for name in ("q4_0", "q8_0"))
+    return a, b, np.maximum(a.values, b.values) * 2
+
+
+def check_blend(kernel):
+    a, b, expected = blend_samples()
+    device = kernel.target.device
+    y = kernel(kernel.repack("A", a.on(device)), b.on(device), 2)
+    np.testing.assert_array_equal(y.numpy(), expected)
+
+
 KERNELS = {
+    "blend": (blend, check_blend),
     "widen": (widen, check_widen),
     "scale": (scale, check_scale),
     "product": (product, check_product),

@@ -62,7 +62,8 @@ class Bundle {
       for (const ListedFile& file : manifest_.files) files_[file.name] = read_listed(folder, file);
       for (const ListedKernel& kernel : manifest_.kernels) {
         for (const Build& build : kernel.builds) {
-          if (build.unknown.empty()) check_code(build, files_.at(build.code));
+          if (!build.unknown.empty()) continue;
+          for (const Build* each : build.with_repacks()) check_code(*each, files_.at(each->code));
         }
       }
     } catch (const std::system_error& error) {
@@ -100,7 +101,7 @@ class Bundle {
       for (const ListedKernel& kernel : wanted) {
         const Build* build = choose(kernel, candidate);
         if (build == nullptr) break;
-        loaded.push_back(load(*build, candidate));
+        loaded.emplace_back(load(*build, candidate));
       }
       if (loaded.size() == wanted.size()) return loaded;
     }
@@ -138,7 +139,7 @@ class Bundle {
       targets.push_back(build.target);
       if (!build.unknown.empty() || name_of(build.plan.capabilities.api) != device.kind()) continue;
       try {
-        check_fit(build.plan, device);
+        for (const Build* each : build.with_repacks()) check_fit(each->plan, device);
         return &build;
       } catch (const Error& error) {
         refusals_.push_back(fmt::format("{} for {}: {}", kernel.name, build.target, error.what()));
@@ -161,12 +162,15 @@ class Bundle {
     }
   }
 
-  LoadedKernel load(const Build& build, Device device) const {
+  std::shared_ptr<const Loaded> load(const Build& build, Device device) const {
     Plan plan = build.plan;
     plan.code = files_.at(build.code);
-    return LoadedKernel(std::make_shared<const Loaded>(
-        Loaded{build.target, device, build.source.empty() ? "" : files_.at(build.source),
-               std::make_shared<const Executable>(std::move(plan), device)}));
+    Loaded loaded{build.target, device, build.source.empty() ? "" : files_.at(build.source),
+                  std::make_shared<const Executable>(std::move(plan), device), build.weights};
+    for (const ListedWeights& weights : build.weights) {
+      loaded.repacks.push_back(weights.repack ? load(*weights.repack, device) : nullptr);
+    }
+    return std::make_shared<const Loaded>(std::move(loaded));
   }
 
   std::string folder_;

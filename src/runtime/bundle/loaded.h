@@ -2,8 +2,10 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "lanewise/device.h"
+#include "runtime/bundle/manifest.h"
 #include "runtime/executable.h"
 
 namespace lanewise::runtime {
@@ -15,6 +17,9 @@ struct Loaded {
   /// CUDA's, which is not its code.
   std::string source;
   std::shared_ptr<const Executable> executable;
+  std::vector<ListedWeights> weights = {};
+  /// For each of those, the kernel that repacks it, or null.
+  std::vector<std::shared_ptr<const Loaded>> repacks = {};
 };
 
 }  // namespace lanewise::runtime

@@ -4,106 +4,26 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 #include <charconv>
-#include <functional>
-#include <limits>
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "lanewise/bundle.h"
+#include "runtime/bundle/node.h"
 #include "runtime/files.h"
 
 namespace lanewise::runtime {
 namespace {
 
-using Json = nlohmann::json;
-
-constexpr std::int64_t kLargestInt = std::numeric_limits<int>::max();
 constexpr int kDeepestFormula = 500;
 constexpr std::size_t kLargestMapRank = 5;
 constexpr std::int64_t kMostWords = 4096;
 
-/// A value, and the way to it for messages. It must not outlive the node that it came from.
-class Node {
- public:
-  explicit Node(const Json& value, const Node* parent = nullptr, std::string step = {})
-      : value_(value), parent_(parent), step_(std::move(step)) {}
-
-  const Json& json() const { return value_; }
-
-  void require(bool holds, std::string_view expected) const {
-    if (holds) return;
-    std::string path;
-    for (const Node* node = this; node != nullptr; node = node->parent_)
-      path.insert(0, node->step_);
-    throw BundleError(fmt::format("in its manifest, {:.200} must be {}", path, expected));
-  }
-
-  Node operator[](const std::string& key) const {
-    static const Json absent;
-    require(value_.is_object(), "an object");
-    const auto found = value_.find(key);
-    return Node(found != value_.end() ? *found : absent, this, parent_ ? '.' + key : key);
-  }
-  Node item(std::size_t position) const {
-    return Node(value_[position], this, fmt::format("[{}]", position));
-  }
-
-  template <typename Read>
-  auto each(Read read) const {
-    require(value_.is_array(), "a list");
-    std::vector<std::decay_t<std::invoke_result_t<Read, const Node&>>> results;
-    results.reserve(value_.size());
-    for (std::size_t i = 0; i < value_.size(); ++i) results.push_back(std::invoke(read, item(i)));
-    return results;
-  }
-  /// For a list that may be left out.
-  template <typename Read>
-  auto each_if_any(Read read) const {
-    return value_.is_null() ? decltype(each(read))() : each(read);
-  }
-
-  const std::string& text() const {
-    require(value_.is_string(), "a string");
-    return value_.get_ref<const std::string&>();
-  }
-  /// False if it is left out.
-  bool flag() const {
-    require(value_.is_boolean() || value_.is_null(), "true or false");
-    return value_ == true;
-  }
-  std::int64_t integer(std::int64_t least, std::int64_t most = kLargestJsonInteger) const {
-    const double number = value_.is_number_integer() ? value_.get<double>() : 0.5;
-    if (number == 0.5 || number < static_cast<double>(least) ||
-        number > static_cast<double>(most)) {
-      require(false, fmt::format("an integer from {} to {}", least, most));
-    }
-    return value_.get<std::int64_t>();
-  }
-  int small(int least, std::int64_t most = kLargestInt) const {
-    return static_cast<int>(integer(least, most));
-  }
-  int power_of_two(int most) const {
-    require(std::has_single_bit(static_cast<unsigned>(small(1, most))), "a power of two");
-    return small(1, most);
-  }
-  template <typename List>
-  int position_in(const List& list) const {
-    return small(0, std::ssize(list) - 1);
-  }
-
- private:
-  const Json& value_;
-  const Node* parent_;
-  std::string step_;
-};
-
 class PlanReader {
  public:
-  Plan read(const Node& build, Capabilities capabilities) && {
+  Plan read(const Node& build, Capabilities capabilities) {
     plan_.capabilities = std::move(capabilities);
     plan_.signature.symbols = build["symbols"].each([](const Node& symbol) {
       return Symbol{symbol["name"].text(), symbol["multiple_of"].integer(1)};
@@ -114,7 +34,11 @@ class PlanReader {
     plan_.workspaces = build["workspaces"].each([&](const Node& node) { return slot(node, 0); });
     plan_.variants = build["variants"].each([&](const Node& node) { return variant(node); });
     build["variants"].require(!plan_.variants.empty(), "a list of at least one");
-    return std::move(plan_);
+    return plan_;
+  }
+
+  std::vector<Formula> formulas(const Node& list) const {
+    return list.each([&](const Node& node) { return formula(node); });
   }
 
  private:
@@ -141,10 +65,6 @@ class PlanReader {
       result.operands.push_back(formula(node.item(i), depth + 1));
     }
     return result;
-  }
-
-  std::vector<Formula> formulas(const Node& list) const {
-    return list.each([&](const Node& node) { return formula(node); });
   }
 
   Slot slot(const Node& node, std::size_t arguments) const {
@@ -248,20 +168,80 @@ Capabilities read_needs(const Node& node, Build& build) {
   return needs;
 }
 
-Build read_build(const Node& node, const std::set<std::string>& files) {
-  const auto file = [&](const Node& name) {
-    name.require(files.contains(name.text()), "the name of a listed file");
+class BuildReader {
+ public:
+  BuildReader(const Node& root, const std::vector<ListedFile>& files)
+      : producer_(root["producer"].text()) {
+    for (const ListedFile& file : files) {
+      root["files"].require(files_.insert(file.name).second, "free of repeats");
+    }
+  }
+
+  Build read(const Node& node, bool repacks = false) const {
+    Build build;
+    build.target = node["target"].text();
+    Capabilities needs = read_needs(node, build);
+    if (!build.unknown.empty()) return build;
+    build.code = file(node["code"]);
+    if (needs.api == Api::Cuda) build.source = file(node["source"]);
+    PlanReader reader;
+    build.plan = reader.read(node, std::move(needs));
+    std::size_t end = 0;
+    build.weights = node["weights"].each_if_any([&](const Node& item) {
+      ListedWeights weights = read_weights(item, reader, end);
+      end = weights.slot + weights.slots();
+      item.require(are_all(build, weights.slot, end, Access::Read), "among the inputs");
+      if (item["repack"].json().is_null()) return weights;
+      item.require(!repacks, "in a checkpoint's own order");
+      read_repack(item, build, weights);
+      return weights;
+    });
+    return build;
+  }
+
+ private:
+  static bool are_all(const Build& build, std::size_t first, std::size_t end, Access access) {
+    const std::span slots(build.plan.signature.arguments);
+    return end <= slots.size() &&
+           std::ranges::all_of(slots.subspan(first, end - first),
+                               [&](const Slot& slot) { return slot.access == access; });
+  }
+
+  static ListedWeights read_weights(const Node& node, const PlanReader& reader, std::size_t first) {
+    ListedWeights weights;
+    weights.name = node["name"].text();
+    weights.format = node["format"].text();
+    weights.shape = reader.formulas(node["shape"]);
+    weights.slot = node["slot"].small(static_cast<int>(first));
+    weights.parts = node["parts"].each(&Node::text);
+    node["parts"].require(!weights.parts.empty(), "a list of at least one");
+    weights.passes_shape = node["passes_shape"].flag();
+    return weights;
+  }
+
+  void read_repack(const Node& node, const Build& user, ListedWeights& weights) const {
+    // Another release may mean another order by the same word.
+    weights.packing = node["packing"].text();
+    node["packing"].require(!weights.packing.empty(), "a name");
+    if (producer_ != kProducer) weights.packing += " of " + producer_;
+    const Build repack = read(node["repack"], /*repacks=*/true);
+    const std::size_t inputs = repack.weights.size() == 1 ? repack.weights[0].slots() : 0;
+    const std::size_t all = repack.plan.signature.arguments.size();
+    node["repack"].require(inputs > 0 && all == inputs + weights.parts.size() &&
+                               are_all(repack, inputs, all, Access::Write) &&
+                               repack.plan.capabilities.api == user.plan.capabilities.api,
+                           "a build that takes weights and writes the parts");
+    weights.repack = std::make_shared<const Build>(repack);
+  }
+
+  std::string file(const Node& name) const {
+    name.require(files_.contains(name.text()), "the name of a listed file");
     return name.text();
-  };
-  Build build;
-  build.target = node["target"].text();
-  Capabilities needs = read_needs(node, build);
-  if (!build.unknown.empty()) return build;
-  build.code = file(node["code"]);
-  if (needs.api == Api::Cuda) build.source = file(node["source"]);
-  build.plan = PlanReader().read(node, std::move(needs));
-  return build;
-}
+  }
+
+  std::string producer_;
+  std::set<std::string> files_;
+};
 
 std::vector<ListedFile> read_files(const Node& root) {
   return root["files"].each([](const Node& node) {
@@ -303,6 +283,14 @@ std::string staged_name(const ListedFile& file) {
   return fmt::format(".{}.{}{}", file.name, file.checksum, kUnfinishedEnding);
 }
 
+std::vector<const Build*> Build::with_repacks() const {
+  std::vector<const Build*> builds = {this};
+  for (const ListedWeights& parameter : weights) {
+    if (parameter.repack) builds.push_back(parameter.repack.get());
+  }
+  return builds;
+}
+
 Manifest parse_manifest(std::string_view text) {
   const Json json = parse_json(text);
   const Node root(json);
@@ -315,16 +303,13 @@ Manifest parse_manifest(std::string_view text) {
   check_seal(root, text);
   Manifest manifest;
   manifest.files = read_files(root);
-  std::set<std::string> files;
-  for (const ListedFile& file : manifest.files) {
-    root["files"].require(files.insert(file.name).second, "free of repeats");
-  }
+  const BuildReader reader(root, manifest.files);
   std::set<std::string> names;
   manifest.kernels = root["kernels"].each([&](const Node& node) {
     ListedKernel kernel;
     kernel.name = node["name"].text();
     node["name"].require(names.insert(kernel.name).second, "unlike the other kernels' names");
-    kernel.builds = node["builds"].each([&](const Node& item) { return read_build(item, files); });
+    kernel.builds = node["builds"].each([&](const Node& item) { return reader.read(item); });
     node["builds"].require(!kernel.builds.empty(), "a list of at least one");
     return kernel;
   });

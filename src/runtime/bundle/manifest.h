@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +15,7 @@ namespace lanewise::runtime {
 
 inline constexpr std::string_view kManifestName = "manifest.json";
 inline constexpr std::string_view kManifestFormat = "lanewise-bundle";
+inline constexpr std::string_view kProducer = "lanewise " LANEWISE_VERSION;
 inline constexpr int kManifestVersion = 1;
 inline constexpr std::size_t kLargestManifest = std::size_t{64} << 20;
 /// JavaScript's numbers are exact up to here.
@@ -52,6 +54,24 @@ struct ListedFile {
 /// The name that a file has between the moment that its manifest is in place and its own.
 std::string staged_name(const ListedFile& file);
 
+struct Build;
+
+/// A parameter in a block format, which takes several of the signature's slots.
+struct ListedWeights {
+  std::string name;
+  std::string format;
+  std::vector<Formula> shape;
+  /// The first of its slots. There is one for each part, and then one if it `passes_shape`.
+  std::size_t slot = 0;
+  std::vector<std::string> parts;
+  bool passes_shape = false;
+  /// Both are empty unless it is repacked.
+  std::string packing;
+  std::shared_ptr<const Build> repack;
+
+  std::size_t slots() const { return parts.size() + (passes_shape ? 1 : 0); }
+};
+
 struct Build {
   std::string target;
   /// Names of files. Only CUDA has a source beside its code.
@@ -59,8 +79,12 @@ struct Build {
   std::string source;
   /// Without its code.
   Plan plan;
+  std::vector<ListedWeights> weights = {};
   /// An API or a feature that this release does not know. If there is one, there is no plan.
   std::string unknown = {};
+
+  /// Itself, and the builds that repack its weights.
+  std::vector<const Build*> with_repacks() const;
 };
 
 struct ListedKernel {

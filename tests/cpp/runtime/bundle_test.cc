@@ -104,13 +104,24 @@ class LoaderFuzz : public testing::Test {
     const Signature& signature = kernel.loaded()->executable->plan().signature;
     const std::vector<std::int64_t> symbols(signature.symbols.size(), 64 * below(3));
     std::vector<LoadedArgument> arguments;
-    for (const Slot& slot : signature.arguments) {
-      if (slot.access == Access::Scalar) {
-        arguments.emplace_back(1);
-      } else {
-        const Array::Shape shape = shape_of(slot, symbols);
-        arguments.emplace_back(Array::empty({slot.dtype, slot.bits}, shape, kernel.device()));
+    const auto array_for = [&](const Slot& slot) {
+      return Array::empty({slot.dtype, slot.bits}, shape_of(slot, symbols), kernel.device());
+    };
+    auto listed = kernel.loaded()->weights.begin();
+    for (std::size_t at = 0; at < signature.arguments.size();) {
+      if (listed == kernel.loaded()->weights.end() || listed->slot != at) {
+        const Slot& slot = signature.arguments[at++];
+        arguments.push_back(slot.access == Access::Scalar ? LoadedArgument(1) : array_for(slot));
+        continue;
       }
+      StoredWeights weights{listed->format, {}, {}, listed->packing};
+      for (const Formula& extent : listed->shape)
+        weights.shape.push_back(evaluate(extent, symbols));
+      for (std::size_t i = 0; i < listed->parts.size(); ++i) {
+        weights.arrays.emplace(listed->parts[i], array_for(signature.arguments[at + i]));
+      }
+      arguments.emplace_back(weights);
+      at += listed++->slots();
     }
     kernel(arguments);
   }
@@ -126,11 +137,12 @@ TEST_F(LoaderFuzz, AManifestWithARightChecksumIsRefusedOrSafeToCall) {
   for (int i = 0; i < scaled(600); ++i) {
     // One kernel's best build, which is the mock's, keeps each case quick.
     const Json& kernel = whole["kernels"][below(whole["kernels"].size())];
-    Json manifest = {{"format", whole["format"]}, {"version", 1}};
+    Json manifest = {{"format", whole["format"]}, {"version", 1}, {"producer", ""}};
     manifest["kernels"] = {{{"name", "k"}, {"builds", Json::array({kernel["builds"][0]})}}};
     for (const Json& file : whole["files"]) {
-      const std::string stem = kernel["name"].get<std::string>() + ".sm_90a";
-      if (file["name"].get<std::string>().starts_with(stem)) manifest["files"].push_back(file);
+      const std::string name = file["name"];
+      const bool is_its = name.starts_with(kernel["name"].get<std::string>());
+      if (is_its && name.find(".sm_90a.cu") != std::string::npos) manifest["files"].push_back(file);
     }
     for (std::size_t edits = 1 + below(2); edits > 0; --edits) mutate(manifest);
     write(manifest);
