@@ -4,6 +4,7 @@ A matrix repeats a prime number of rows, so that its answer is cheap and a mispl
 """
 
 import functools
+import importlib
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,9 @@ from numpy.typing import NDArray
 
 from benchmarks.matrix.products import Product, check_close
 from benchmarks.timing import Burst
-from examples import nf4
+
+# Declares the format. The examples are scripts, so mypy cannot also take them for a package.
+nf4 = importlib.import_module("examples.nf4")
 
 Array = NDArray[Any]
 

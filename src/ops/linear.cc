@@ -33,7 +33,7 @@ Element as_int8(const Tensor& x, std::int64_t columns, std::int64_t spare) {
     return where(scale > 0, round(x(i[0], i[1]).astype("float32") / scale), 0).astype("int8");
   };
   const Tensor codes = compute({batch, columns}, code, "x.codes", {"m", "k"});
-  const auto value = [=](const Expr& m, const Expr& column) {
+  Element value = [=](const Expr& m, const Expr& column) {
     return codes(m, column).astype("float32") * scales(m, floordiv(column, block));
   };
   if (spare >= 2) return value;
