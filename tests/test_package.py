@@ -34,7 +34,7 @@ def test_the_stubs_declare_every_public_name_with_its_parameters():
             members = [node for node in declared(kind.body) if not node.name.startswith("_")]
             owner = getattr(lw, kind.name)
             # A tensor's `astype` and `reinterpret` only explain that they are an element's.
-            hints = {"astype", "reinterpret"} if owner is lw.Tensor else set()
+            hints = {"astype", "reinterpret"} if owner in (lw.Tensor, lw.Buffer) else set()
             public = {name for name in dir(owner) if not name.startswith("_")} - hints
             assert {node.name for node in members} == public
             functions += [(owner, node) for node in members if not node.decorator_list]
