@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from support import bundles
 from support.browser import served
+from support.formats import assert_same_bits, sample
 
 import lanewise as lw
 
@@ -17,6 +18,8 @@ pytestmark = pytest.mark.needs("chromium")
 
 ROOT = Path(__file__).parent.parent
 BASELINE = "webgpu:baseline"
+# Each with whether it is repacked. No tensor of AWQ's has the number of rows as an axis.
+FORMATS = {"q4_0": False, "q6_k": True, "awq": False, "gptq": True}
 
 SET_UP = """async () => {
   window.lw = await import("./bundle/lanewise.js");
@@ -48,6 +51,12 @@ def row_sums(target):
     return lw.build(Y, [X, Y], target)
 
 
+def decode(format, repacked):
+    W = lw.placeholder((lw.var("rows", multiple_of=8), 256), format, name="W", repacked=repacked)
+    Y = lw.compute(W.shape, lambda i, j: W[i, j], name="Y")
+    return lw.build(Y, [W, Y], BASELINE)
+
+
 def with_subgroups(size):
     return lw.Target(BASELINE, enable=["subgroups"], limits={"subgroup_size": size})
 
@@ -62,6 +71,7 @@ def site(tmp_path_factory):
     kernels["sums"] = [row_sums(target) for target in targets]
     kernels["needs f16"] = step(lw.Target(BASELINE, enable=["f16"]))
     kernels["for Vulkan"] = step("vulkan:baseline")
+    kernels |= {name: decode(name, repacked) for name, repacked in FORMATS.items()}
     lw.export(folder / "bundle", kernels)
     return folder
 
@@ -123,15 +133,31 @@ def test_kernels_run_at_any_extent(page, name, output_type, sizes):
         bundles.KERNELS[name][1](in_page(page, name, output_type), size)
 
 
-def test_weights_are_repacked_in_the_page(page):
+def test_a_bundle_of_the_first_version_still_runs(page, site):
+    shutil.copytree(ROOT / "tests/bundle_v1", site / "v1")
     code = """
-      const kernel = await bundle.kernel("blend");
-      const [a, b] = given.map((bytes) => lw.upload(device, Uint8Array.from(bytes)));
-      const shape = lw.upload(device, new Uint8Array(), [0, 8, 96]);
-      const planes = await kernel.repack("A", a, shape);
-      return read(kernel.run(...planes, b, shape, 2)[0], Float32Array);"""
+      const kernel = await (await lw.load(device, "v1")).kernel("blend");
+      const [a, b] = ["q4_0", "q8_0"].map((format, i) => (
+        {format, shape: [8, 96], parts: {data: lw.upload(device, Uint8Array.from(given[i]))}}));
+      return read(kernel.run(kernel.repack("A", a), b, 2)[0], Float32Array);"""
     *weights, expected = bundles.blend_samples(96)
     assert run(page, code, [list(it.data.tobytes()) for it in weights]) == list(expected.flat)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_weights_are_decoded_from_a_checkpoints_tensors(page, format):
+    code = """
+      const kernel = await bundle.kernel(given.format);
+      const parts = Object.fromEntries(
+        given.parts.map(([name, bytes]) => [name, lw.upload(device, Uint8Array.from(bytes))]));
+      const stored = {format: given.format, shape: [16, 256], parts};
+      const [y] = kernel.run(given.repacked ? kernel.repack("W", stored) : stored);
+      return read(y, Uint32Array);"""
+    it = sample(format, (16, 256), tame=True)
+    arrays = it.on("reference").arrays()
+    parts = [[name, list(array.tobytes())] for name, array in arrays.items()]
+    bits = run(page, code, {"format": format, "parts": parts, "repacked": FORMATS[format]})
+    assert_same_bits(np.uint32(bits).view(np.float32).reshape(16, 256), it.values)
 
 
 def test_the_best_build_that_the_device_can_run_is_chosen(page):
@@ -208,6 +234,12 @@ def test_a_call_is_encoded_again_in_place_on_part_of_the_pages_own_buffer(page):
         ("step.bind(x, 0).encode(device)", "pass a GPUCommandEncoder"),
         ("tally.bind({buffer: x.buffer, shape: [3]}, x.buffer)", "a multiple of 2"),
         ("tally.bind({buffer: wide.buffer, shape: [2]}, wide)", "Keys and Totals share a buffer"),
+        ("q4.bind(x)", r'Pass {format: "q4_0", shape, parts: {data}}'),
+        ("q4.bind({...w, shape: [8, 128]})", r"W must have the shape \[8,256\]"),
+        ("q4.bind(w)", "must have 1152 bytes"),
+        ("q4.repack('W', w)", "declared repacked"),
+        ("q6.bind({...w, format: 'q6_k'})", "result of this kernel's repack"),
+        ("q6.repack('W', w)", "takes q6_k weights"),
         ("bundle.kernel('absent')", 'no kernel "absent". Its kernels are: .*scale'),
         ("bundle.kernel()", "Its kernels are"),
         ("lw.load(navigator.gpu)", "must be a GPUDevice"),
@@ -216,8 +248,10 @@ def test_a_call_is_encoded_again_in_place_on_part_of_the_pages_own_buffer(page):
 )
 def test_a_wrong_call_is_refused(page, call, message):
     code = """
-      const [step, tally] = await Promise.all(["step", "tally"].map(bundle.kernel));
-      const [x, wide] = [ints([1, 2, 3, 4]), ints(Array(8).fill(0))];"""
+      const names = ["step", "tally", "q4_0", "q6_k"];
+      const [step, tally, q4, q6] = await Promise.all(names.map(bundle.kernel));
+      const [x, wide] = [ints([1, 2, 3, 4]), ints(Array(8).fill(0))];
+      const w = {format: "q4_0", shape: [8, 256], parts: {data: x.buffer}};"""
     assert re.match(f"ArgumentError: .*{message}", run(page, f"{code} await {call};"))
 
 
@@ -267,3 +301,42 @@ def test_the_types_declare_what_the_module_exports(page, site):
     declarations = (site / "bundle/lanewise.d.ts").read_text()
     declared = re.findall(r"^export (?:function|class) (\w+)", declarations, re.MULTILINE)
     assert sorted(declared) == run(page, "return Object.keys(lw)")
+
+
+def test_the_manuals_code_runs(page, site):
+    n, step = lw.var("n"), lw.scalar("step", "float32")
+    X = lw.placeholder((n,), "int8", name="X")
+    Y = lw.compute((n,), lambda i: X[i].astype("float32") * step, name="Y")
+    lw.build(Y, [X, step, Y], BASELINE).export(site / "manual/bundle", "widen")
+    blocks = re.findall(r"```js\n(.*?)```", (ROOT / "docs/browser.md").read_text(), re.DOTALL)
+    ending = "export default [...values, ...new Float32Array(await download(device, y))];"
+    (site / "manual/code.js").write_text("\n".join([*blocks, ending]))
+    assert run(page, "return (await import('./manual/code.js')).default") == [0.5, -1, 6, 8]
+
+
+def test_the_example_page_checks_its_kernels_and_shows_their_speed(code_checks, tmp_path):
+    ignored = shutil.ignore_patterns("bundle")
+    folder = shutil.copytree(ROOT / "examples/browser", tmp_path / "page", ignore=ignored)
+    with served(folder) as url, code_checks.started("chromium").new_page() as page:
+
+        def visit():
+            page.goto(url)
+            page.wait_for_selector("body[data-state]", timeout=300_000)
+            return page.text_content("#error"), page.locator(".verdict").all_text_contents()
+
+        assert "Run examples/browser/export.py" in visit()[0]
+        subprocess.run([sys.executable, folder / "export.py"], check=True)
+        assert visit() == ("", ["Correct", "Correct"])
+        for figure, unit in zip(page.locator(".figure").all(), ["OP/s", "B/s"], strict=True):
+            assert re.fullmatch(rf"[1-9][\d.,]* [kMGT]?{unit}", figure.text_content())
+
+        # Its checks must notice one wrong bit in the middle of a result.
+        flip = """
+          const read = GPUBuffer.prototype.getMappedRange;
+          GPUBuffer.prototype.getMappedRange = function () {
+            const bytes = new Uint8Array(read.call(this));
+            bytes[bytes.length / 2 + 2] ^= 64;
+            return bytes.buffer;
+          };"""
+        page.add_init_script(flip)
+        assert visit() == ("", ["Wrong", "Wrong"])
