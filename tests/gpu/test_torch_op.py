@@ -1,9 +1,13 @@
 """Kernels as PyTorch's custom operators, called directly and from compiled code."""
 
+import re
+from pathlib import Path
+
 import pytest
 import torch
 from support import frameworks
 from support.frameworks import cast, centre, scale_and_thin, successor
+from support.process import run_python
 
 import lanewise as lw
 
@@ -107,3 +111,9 @@ def test_an_operator_meets_pytorchs_own_checks():
 def test_a_bad_name_is_refused(name):
     with pytest.raises(lw.ArgumentError, match="torch_op"):
         successor().torch_op(name)
+
+
+def test_the_manuals_code_runs():
+    page = (Path(__file__).parents[2] / "docs/frameworks.md").read_text()
+    blocks = re.findall(r"```py\n(.*?)```", page, re.DOTALL)
+    assert run_python("\n".join([*blocks, "print(y.dtype)"])) == "float8_e4m3fn"
