@@ -40,7 +40,7 @@ std::vector<BufferUse> buffer_uses(const ir::Kernel& kernel) {
     for (const ir::Buffer& buffer : kernel.buffers) {
       if (buffer->space != space) continue;
       position[buffer] = uses.size();
-      uses.push_back({.buffer = buffer, .types = {}});
+      uses.push_back({.buffer = buffer, .types = {}, .is_pinned = kernel.loads_ahead});
     }
   }
   const auto record = [&](const ir::Address& address, const Expr& value) -> BufferUse& {

@@ -17,8 +17,11 @@ struct BufferUse {
   /// A call may pass the same memory for this buffer and another, one of which is written.
   bool may_overlap = false;
 
-  /// Whether nothing changes the buffer while the kernel runs.
-  bool is_constant() const { return !written && !may_overlap; }
+  /// Its loads must stay on their side of each barrier.
+  bool is_pinned = false;
+
+  /// Whether a compiler may be told that nothing changes the buffer while the kernel runs.
+  bool is_constant() const { return !written && !may_overlap && !is_pinned; }
 };
 
 /// One for each of the kernel's buffers. The global ones come first, in the order of their

@@ -189,6 +189,9 @@ struct Kernel {
   bool starts_early = false;
   /// Whether a call may pass one piece of memory as both an input and an output.
   bool may_run_in_place = true;
+  /// Whether loads stand before a barrier so as to be in flight together. A compiler that knows
+  /// their memory to be constant would move each down to its use.
+  bool loads_ahead = false;
   /// Lines for the report: choices made, fallbacks and their reasons.
   std::vector<std::string> notes;
 };

@@ -29,12 +29,16 @@ Element as_int8(const Tensor& x, std::int64_t columns, std::int64_t spare) {
   };
   const Tensor scales = compute({batch, columns / block}, peak, "x.scales", {"m", "block"});
   const auto code = [&](const Indices& i) {
-    const Expr scale = scales(i[0], floordiv(i[1], block));
-    return where(scale > 0, round(x(i[0], i[1]).astype("float32") / scale), 0).astype("int8");
+    const Expr scale = scales(i[0], i[1]);
+    const Expr value = x(i[0], i[1] * block + i[2]).astype("float32");
+    return where(scale > 0, round(value / scale), 0).astype("int8");
   };
-  const Tensor codes = compute({batch, columns}, code, "x.codes", {"m", "k"});
+  // With a row for each block, one launch makes both.
+  const Tensor codes =
+      compute({batch, columns / block, block}, code, "x.codes", {"m", "block", "k"});
   Element value = [=](const Expr& m, const Expr& column) {
-    return codes(m, column).astype("float32") * scales(m, floordiv(column, block));
+    const Expr at = floordiv(column, block);
+    return codes(m, at, column % block).astype("float32") * scales(m, at);
   };
   if (spare >= 2) return value;
   return compute(

@@ -29,7 +29,8 @@ constexpr std::array<std::string_view, static_cast<std::size_t>(Feature::Count)>
     "mma",
     "wgmma",
     "async_copy",
-    "tma"};
+    "tma",
+    "f16_controls"};
 
 /// The most that a block may opt in to.
 std::int64_t shared_kibibytes(int architecture) {

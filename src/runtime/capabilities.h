@@ -33,6 +33,7 @@ enum class Feature : std::uint8_t {
   Wgmma,        ///< "wgmma"
   AsyncCopy,    ///< "async_copy": cp.async.
   Tma,          ///< "tma": fetches of whole tiles, and signals between groups of warps.
+  F16Controls,  ///< "f16_controls": conversions to float16 round to even, and keep subnormals.
   Count,
 };
 

@@ -4,26 +4,19 @@
 // Those elements are wider than the codes, so neighbouring threads would read them from different
 // cache lines. They come through shared memory instead, in padded rows of one thread's share. So
 // does a table of the weights, if they are no whole numbers but have few values.
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <cmath>
 
-#include "ir/evaluate.h"
-#include "ir/number.h"
 #include "ir/rewrite.h"
 #include "schedule/decoded.h"
 #include "schedule/defaults.h"
 #include "schedule/loops.h"
-#include "schedule/stages.h"
+#include "schedule/tables.h"
 
 namespace lanewise::schedule {
 namespace {
 
 using ir::Op;
 
-constexpr int kTableBits = 4;
-constexpr int kTableSize = 1 << kTableBits;
 constexpr std::int64_t kAccessBytes = 16;
 constexpr std::int64_t kSubgroup = 32;
 constexpr std::int64_t kFewestRows = 16;
@@ -35,53 +28,6 @@ constexpr std::int64_t kBusyThreads = 768;
 constexpr std::int64_t kMostSharedBytes = 40 << 10;
 /// For the table, and for threads to exchange totals.
 constexpr std::int64_t kOtherSharedBytes = 2560;
-
-/// A function of one small code.
-struct Table {
-  /// The code, as a number from 0, and the weight for the number `axis`.
-  Expr index;
-  Expr axis;
-  Expr entry;
-};
-
-std::optional<Table> find_table(const Expr& weight) {
-  const Expr axis = ir::make_var(
-      ir::int32(), {"code", ir::Role::Axis, Expr(), ir::make_int(ir::int32(), kTableSize)});
-  arith::Analyzer analyzer;
-  std::optional<Table> found;
-  ir::visit(weight, [&](const Expr& code) {
-    const DType type = code->type;
-    if (found || code->op == Op::Const || type.is_vector() || type.is_bool()) return;
-    const bool is_number = type.is_integer() && analyzer.range(code).within(0, kTableSize - 1);
-    if (!is_number && type.bits() > kTableBits) return;
-    const DType number = is_number ? type : ir::integer(type.bits(), false);
-    const Expr wrapped = axis.astype(number);
-    const Expr entry =
-        ir::substitute(weight, {{code, is_number ? wrapped : wrapped.reinterpret(type)}});
-    const auto is_open = [&](const Expr& node) {
-      return node->op == Op::Read || (node->op == Op::Var && !ir::same(node, axis));
-    };
-    if (ir::contains(entry, is_open)) return;
-    found = {(is_number ? code : code.reinterpret(number)).astype(ir::int32()), axis, entry};
-  });
-  return found;
-}
-
-/// The least power of two that makes an int8 of every entry; 0 if there is none.
-int whole_factor(const Table& table) {
-  for (int factor = 1; factor <= kTableSize; factor *= 2) {
-    bool fits = true;
-    for (int code = 0; fits && code < kTableSize; ++code) {
-      const Expr at = ir::substitute(table.entry, {{table.axis, ir::make_int(ir::int32(), code)}});
-      const Expr entry = ir::rewrite(at * factor, ir::fold);
-      if (entry->op != Op::Const) return 0;
-      const double value = ir::decode_float(entry->type.format(), entry->immediate);
-      fits = value == std::floor(value) && value >= -128 && value <= 127;
-    }
-    if (fits) return factor;
-  }
-  return 0;
-}
 
 struct Plan {
   Decoded parts;
@@ -196,34 +142,6 @@ void size_work(Plan& plan, const Stage& stage, const runtime::Capabilities& targ
   plan.rounds = choose(stage, "rounds", is_coalesced ? 0 : std::min<std::int64_t>(even, 1), others);
 }
 
-Stage& add_shared(State& state, Stage& host, int loop, const std::string& name,
-                  const std::vector<Expr>& axes, const Expr& value) {
-  arith::Analyzer analyzer;
-  std::vector<Expr> shape(axes.size());
-  std::ranges::transform(axes, shape.begin(), [](const Expr& e) { return e->variable->extent; });
-  Stage stage = make_stage(make_internal_tensor(name, shape, value->type), axes,
-                           with_positions(value, analyzer));
-  stage.space = ir::Space::Shared;
-  stage.needed = host.reducer->needed;
-  stage.step = fmt::format("The default schedule of {}", host.name());
-  Stage& added = state.add(std::move(stage), &host);
-  compute_at(state, added, host, loop);
-  return added;
-}
-
-/// Returns what stands for the weight.
-Expr share_table(State& state, Stage& host, int loop, const Plan& plan) {
-  const Table& table = *plan.table;
-  const int factor = plan.table_factor;
-  // Entries of a word each lie in different banks, whichever the threads ask for.
-  const Expr entry = factor == 0 ? table.entry : (table.entry * factor).astype(ir::int32());
-  const Stage& shared = add_shared(state, host, loop, host.name() + ".table", {table.axis}, entry);
-  const Expr read = ir::make_read(shared.tensor, {table.index});
-  if (factor == 0) return read;
-  const Expr whole = read.astype(ir::integer(8, true)).astype(ir::float32());
-  return factor == 1 ? whole : whole * (1.0 / factor);
-}
-
 /// Returns what stands for the vectors' element. Bytes lie in the order in which masks take the
 /// codes out of a word, so that no thread has to move them.
 Expr share_vectors(State& state, Stage& host, int loop, const Plan& plan) {
@@ -293,7 +211,7 @@ bool schedule_decoded(State& state, Stage& stage, const runtime::Capabilities& t
 
   Decoded& parts = plan->parts;
   if (plan->table) {
-    const Expr weight = share_table(state, stage, set, *plan);
+    const Expr weight = share_table(state, stage, set, *plan->table, plan->table_factor);
     parts.factor = ir::substitute(parts.factor, {{parts.weight, weight}});
   }
   if (plan->rounds > 0) parts.other = share_vectors(state, stage, chunk, *plan);

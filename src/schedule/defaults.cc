@@ -55,6 +55,7 @@ void schedule_reduction(Stage& stage, const runtime::Capabilities& target) {
 
 /// False if the stage is no contraction, or cannot be tiled.
 bool schedule_contraction(State& state, Stage& stage, const runtime::Capabilities& target) {
+  if (schedule_strips(state, stage, target)) return true;
   const std::optional<Contraction> axes = find_contraction(stage);
   if (!axes) return schedule_decoded(state, stage, target);
   if (Stage* sums = unmix_signs(state, stage, *axes, target)) schedule_reduction(*sums, target);

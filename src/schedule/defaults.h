@@ -31,6 +31,9 @@ bool schedule_tiles(State& state, Stage& stage, const Contraction& axes,
 /// Threads share the rows of a matrix of narrow codes. False for any other work.
 bool schedule_decoded(State& state, Stage& stage, const runtime::Capabilities& target);
 
+/// The same work in strips for cooperative matrices, if the codes are rounded to a type of theirs.
+bool schedule_strips(State& state, Stage& stage, const runtime::Capabilities& target);
+
 /// Tiles on a matrix unit. False if the target has none for this product.
 bool schedule_matrix(State& state, Stage& stage, const Contraction& axes,
                      const runtime::Capabilities& target);

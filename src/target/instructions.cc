@@ -106,6 +106,10 @@ void add_conversions(std::vector<Row>& rows) {
   };
   const auto truncate = [](DType type) { return [=](Arguments x) { return x[0].astype(type); }; };
 
+  constexpr std::uint32_t kOpFConvert = 115;
+  ir::Spelling convert;
+  convert.spirv_opcode = kOpFConvert;
+
   // PTX names the upper lane first.
   // clang-format off
   rows.insert(rows.end(), {
@@ -113,6 +117,8 @@ void add_conversions(std::vector<Row>& rows) {
        ptx("cvt.rn.f16.f32 %0, %1;", "hf")},
       {"to_float16x2", {single, single}, encode("float16", false), Feature::F16,
        ptx("cvt.rn.f16x2.f32 %0, %2, %1;", "rff"), 80},
+      {"to_float16x2", {single, single}, encode("float16", false), Feature::F16Controls, convert, 0,
+       "OpFConvert"},
       {"to_bfloat16x2", {single, single}, encode("bfloat16", false), Feature::Bf16,
        ptx("cvt.rn.bf16x2.f32 %0, %2, %1;", "rff")},
       {"from_float16", {word}, decode("float16"), Feature::F16,
@@ -198,13 +204,11 @@ std::string mnemonic_of(const Row& row, Api api) {
 
 std::optional<Instruction> find_instruction(std::string_view name,
                                             const runtime::Capabilities& target) {
-  const auto row = std::ranges::find(table(), name, &Row::name);
-  if (row == table().end() || (row->feature && !target.has(*row->feature)) ||
-      target.architecture < row->architecture) {
-    return std::nullopt;
-  }
-  std::string mnemonic = mnemonic_of(*row, target.api);
-  if (mnemonic.empty()) return std::nullopt;
+  const auto row = std::ranges::find_if(table(), [&](const Row& it) {
+    return it.name == name && (!it.feature || target.has(*it.feature)) &&
+           target.architecture >= it.architecture && !mnemonic_of(it, target.api).empty();
+  });
+  if (row == table().end()) return std::nullopt;
 
   auto function = std::make_shared<ir::Function>();
   function->name = row->name;
@@ -214,7 +218,7 @@ std::optional<Instruction> find_instruction(std::string_view name,
   }
   function->body = row->meaning(function->parameters);
   function->spelling = row->spelling;
-  return Instruction{std::move(function), std::move(mnemonic)};
+  return Instruction{std::move(function), mnemonic_of(*row, target.api)};
 }
 
 }  // namespace lanewise::target

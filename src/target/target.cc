@@ -109,9 +109,9 @@ Resolved resolve(const std::string& name) {
   using enum Feature;
   if (name == "reference") return interpreter();
   if (name == "vulkan:baseline") {
-    return baseline(
-        Api::Vulkan, {GlobalViews},
-        {F16, Int64, Float64, Storage8, Storage16, Dot4, Subgroups, CoopMat, FloatControls});
+    return baseline(Api::Vulkan, {GlobalViews},
+                    {F16, Int64, Float64, Storage8, Storage16, Dot4, Subgroups, CoopMat,
+                     FloatControls, F16Controls});
   }
   if (name == "webgpu:baseline") return baseline(Api::WebGpu, {}, {F16, Dot4, Subgroups});
   if (name.starts_with("cuda:sm_")) return cuda_architecture(name);

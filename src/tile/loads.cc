@@ -19,8 +19,7 @@ namespace {
 /// What a thread loads ahead of its use; more would not fit its registers.
 constexpr int kMostBitsInFlight = 64 * 32;
 
-/// Whether later loads may start before it. A barrier then also keeps the driver's compiler from
-/// moving each load down to its use, where they would wait one after another.
+/// Whether later loads may start before it.
 bool is_brief(const ir::Stmt& stmt) {
   const auto* branch = std::get_if<ir::If>(&stmt);
   if (branch == nullptr) return std::holds_alternative<ir::Barrier>(stmt);
@@ -55,6 +54,7 @@ class Gatherer {
         const bool is_passed = is_brief(stmt);
         if (!is_passed) flush(run, out);
         run.known.clear();
+        run.has_barrier = run.has_barrier || std::holds_alternative<ir::Barrier>(stmt);
         ir::for_each_block(stmt, [&](ir::Block& inner) { this->run(inner); });
         (is_passed ? run.rest : out).push_back(std::move(stmt));
       }
@@ -62,6 +62,8 @@ class Gatherer {
     flush(run, out);
     block = std::move(out);
   }
+
+  bool has_passed_barrier() const { return has_passed_barrier_; }
 
  private:
   using Key = std::tuple<const ir::Node*, const ir::Node*, const ir::Node*, int>;
@@ -71,6 +73,7 @@ class Gatherer {
     ir::Block rest;
     ir::ExprSet late;
     int bits_in_flight = 0;
+    bool has_barrier = false;
     std::unordered_map<const ir::BufferNode*, std::map<Key, Expr>> known;
   };
 
@@ -78,6 +81,7 @@ class Gatherer {
     std::ranges::move(std::exchange(run.rest, {}), std::back_inserter(out));
     run.late.clear();
     run.bits_in_flight = 0;
+    run.has_barrier = false;
   }
 
   void add_load(ir::Load load, Run& run, ir::Block& out) {
@@ -103,6 +107,7 @@ class Gatherer {
     const int bits = std::max(load.var->type.total_bits(), 32);
     if (run.bits_in_flight + bits > kMostBitsInFlight) flush(run, out);
     run.bits_in_flight += bits;
+    has_passed_barrier_ = has_passed_barrier_ || run.has_barrier;
     out.emplace_back(std::move(load));
   }
 
@@ -119,10 +124,15 @@ class Gatherer {
   std::unordered_set<const ir::BufferNode*> written_;
   ir::ExprMap<Expr> renames_;
   ir::ExprSet early_;
+  bool has_passed_barrier_ = false;
 };
 
 }  // namespace
 
-void gather_loads(ir::Block& body) { Gatherer(body).run(body); }
+void gather_loads(ir::Kernel& kernel) {
+  Gatherer gatherer(kernel.body);
+  gatherer.run(kernel.body);
+  kernel.loads_ahead = gatherer.has_passed_barrier();
+}
 
 }  // namespace lanewise::tile

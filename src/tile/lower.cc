@@ -137,7 +137,7 @@ ir::Variant lower_variant(schedule::State& state, VariantPlan plan,
                                     kernel.name, kernel.threads, target.limits.threads));
     }
     kernel.body = arith::simplify(kernel.body);
-    gather_loads(kernel.body);
+    gather_loads(kernel);
     // The end of a kernel with roles is sharp, so the time to launch the next one would show.
     if (!kernel.starts_early && !variant.kernels.empty() &&
         variant.kernels.back().fills_processor) {

@@ -125,8 +125,18 @@ Id conversion(Assembler& out, Id value, DType from, DType to) {
   return bitcast(out, out.value(OpUConvert, result, {value}), result, to);
 }
 
+/// Two float32 as the halves of a word. The entry point asks for the rounding.
+Id to_halves(Assembler& out, const Words& singles) {
+  out.require(spv::Capability::Float16);
+  out.require(spv::Capability::RoundingModeRTE);
+  const Id halves = out.shared_type(OpTypeVector, {out.shared_type(OpTypeFloat, {16}), 2});
+  const Id pair = out.value(OpCompositeConstruct, ir::float32().with_lanes(2), singles);
+  return out.value(OpBitcast, ir::uint32(), {out.value(OpFConvert, halves, {pair})});
+}
+
 Id instruction(Assembler& out, const Expr& call, Words operands) {
   const ir::Spelling& spelling = call->function->spelling.value();
+  if (spelling.spirv_opcode == word(OpFConvert)) return to_halves(out, operands);
   for (const std::uint32_t capability : spelling.spirv_capabilities) {
     out.require(static_cast<spv::Capability>(capability));
   }

@@ -140,6 +140,15 @@ class SpirvWriter {
              with_text({word(spv::ExecutionModel::GLCompute), function}, entry, inputs));
     out_.add(Section::ExecutionModes, OpExecutionMode,
              {function, word(spv::ExecutionMode::LocalSize), word(kernel.threads), 1, 1});
+    if (out_.needs(spv::Capability::RoundingModeRTE)) {
+      using enum spv::ExecutionMode;
+      out_.require(spv::Capability::DenormPreserve);
+      out_.require(spv::Capability::SignedZeroInfNanPreserve);
+      out_.require("SPV_KHR_float_controls");
+      for (const auto mode : {RoundingModeRTE, DenormPreserve, SignedZeroInfNanPreserve}) {
+        out_.add(Section::ExecutionModes, OpExecutionMode, {function, word(mode), 16});
+      }
+    }
     if (target_.has(Feature::FloatControls)) {
       out_.require(spv::Capability::SignedZeroInfNanPreserve);
       out_.require("SPV_KHR_float_controls");

@@ -142,6 +142,10 @@ Capabilities capabilities_of(const Features& features, const Properties& propert
   result.api = Api::Vulkan;
   result.set(Feature::GlobalViews);
   result.set(Feature::F16, features.v12.shaderFloat16);
+  result.set(Feature::F16Controls, features.v12.shaderFloat16 &&
+                                       properties.floats.shaderRoundingModeRTEFloat16 &&
+                                       properties.floats.shaderDenormPreserveFloat16 &&
+                                       properties.floats.shaderSignedZeroInfNanPreserveFloat16);
   result.set(Feature::Int64, core.shaderInt64);
   // Float controls are asked for at every width that a module uses.
   result.set(Feature::Float64,
