@@ -156,6 +156,9 @@ Expr share_vectors(State& state, Stage& host, int loop, const Plan& plan) {
   std::vector<Expr> axes;
   std::vector<Expr> index = plan.vectors;
   ir::ExprMap<Expr> inside;
+  for (const Expr& axis : host.axes) {
+    if (!is_long(axis)) inside.emplace(axis, ir::make_int(axis->type, 0));
+  }
   for (const Expr& axis : plan.vectors) {
     inside.emplace(axis, axes.emplace_back(make_axis(axis, ir::Role::Axis)));
   }
