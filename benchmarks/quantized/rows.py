@@ -1,7 +1,6 @@
 """The table: each layer, what it stands beside, and the goal."""
 
-import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from benchmarks.quantized.layers import Layer, Weights
 
@@ -51,10 +50,8 @@ def beside_peers() -> list[Row]:
 
 
 def odd_sizes(listed: Layer) -> list[Row]:
-    def resized(**size: int) -> Layer:
-        return dataclasses.replace(listed, weights=dataclasses.replace(listed.weights, **size))
-
-    layers = [resized(n=11008), resized(depth=3584), dataclasses.replace(listed, m=5)]
+    sizes = [replace(listed.weights, n=11008), replace(listed.weights, depth=3584)]
+    layers = [*(replace(listed, weights=size) for size in sizes), replace(listed, m=5)]
     return [Row((layer,), listed, 0.85) for layer in layers]
 
 
@@ -80,9 +77,7 @@ def table(small: bool) -> list[Row]:
     if small:
         rows += [Row((layer(f, "cuda", 5, BF16),), None) for f in ("int4", "ocp_mxfp4", "nvfp4")]
         portable = (row.layers[0] for row in rows)
-        moved = (
-            dataclasses.replace(x, target=x.target.replace("cuda", "vulkan")) for x in portable
-        )
+        moved = (replace(x, target=x.target.replace("cuda", "vulkan")) for x in portable)
         return [Row((each,), None) for each in dict.fromkeys(moved)]
 
     rows += odd_sizes(Layer(Weights("int4", *SHAPES[1]), 1, BF16, "cuda"))
