@@ -204,6 +204,15 @@ def test_an_export_replaces_its_bundle_and_keeps_other_files(bundle):
 
 
 @pytest.mark.parametrize("name", ["manifest.json", "y.vulkan.spv"])
+def test_exporting_again_repairs_a_bundle(name, tmp_path):
+    constant(7).export(tmp_path)
+    sound = contents(tmp_path)
+    (tmp_path / name).write_bytes(sound[name][:100])
+    constant(7).export(tmp_path)
+    assert contents(tmp_path) == sound
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "y.vulkan.spv"])
 @pytest.mark.parametrize("in_bundle", [False, True])
 def test_an_export_refuses_to_overwrite_another_file(name, in_bundle, bundle, tmp_path):
     folder = bundle if in_bundle else tmp_path / "site"

@@ -16,7 +16,7 @@ def cubin(value=1, target="cuda:sm_75"):
 
 def entries(cache):
     """Each entry's inode, which changes when it is written again."""
-    return {path: path.stat().st_ino for path in (cache / "code").glob("*.lanewise-code")}
+    return {path: path.stat().st_ino for path in (cache / "code").rglob("*.lanewise-code")}
 
 
 @pytest.fixture
@@ -44,19 +44,21 @@ def test_a_damaged_or_foreign_entry_is_compiled_again(cache):
         assert cubin() == good and path.read_bytes() == entry
 
 
-def test_what_was_used_longest_ago_makes_room(cache, monkeypatch):
+def test_a_use_renews_an_entry_and_the_oldest_make_room(cache, monkeypatch):
     monkeypatch.setenv("LANEWISE_CACHE_MB", "1")
     cubin()
-    (used,) = entries(cache)
-    os.utime(used, (0, 0))
-    names = ["notes.txt", ".killed.lanewise-part", "old.lanewise-code", "newer.lanewise-code"]
-    for time, name in enumerate(names, 1):
-        (cache / "code" / name).write_bytes(bytes(600_000))
-        os.utime(cache / "code" / name, (time, time))
+    (entry,) = entries(cache)
+    os.utime(entry, (0, 0))
     cubin()
-    cubin(value=2)
-    left = set(os.listdir(cache / "code"))
-    assert left & {*names, used.name} == {"notes.txt", "newer.lanewise-code", used.name}
+    assert entry.stat().st_mtime > 0
+    entry.unlink()
+    # Each of the 16 folders may hold 64 KiB.
+    names = ["notes.txt", ".killed.lanewise-part", "old.lanewise-code", "newer.lanewise-code"]
+    for time, name in enumerate(names):
+        entry.with_name(name).write_bytes(bytes(40_000))
+        os.utime(entry.with_name(name), (time, time))
+    cubin()
+    assert set(os.listdir(entry.parent)) == {"notes.txt", "newer.lanewise-code", entry.name}
 
 
 def test_the_cache_can_be_moved_or_switched_off(cache, monkeypatch):

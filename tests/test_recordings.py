@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from support.bundles import tally
+from support.formats import assert_is_product, sample
 from test_arrays import (
     SYNCHRONIZATION_CHECKS,
     build_add,
@@ -75,6 +76,19 @@ def test_a_recording_keeps_its_kernels_and_arrays_and_may_be_dropped_while_queue
     bystanders += [lw.zeros(START.shape, "int32", device) for _ in range(4)]
     assert_array_equal(y.numpy(), START + 3)
     assert not any(array.numpy().any() for array in bystanders)
+
+
+def test_ready_kernels_on_quantized_weights_can_be_recorded(device):
+    weights = sample("q4_0", (16, 64), tame=True)
+    w, x = weights.on(device), lw.zeros((1, 64), "float32", device)
+    lw.ops.linear(x, w)  # The first call repacks, which waits.
+    with lw.record() as recording:
+        y = lw.ops.linear(x, w)
+    del w
+    values = np.linspace(-1, 1, 64, dtype=np.float32)[None]
+    x.write(values)
+    recording.replay()
+    assert_is_product(y.numpy(), values, weights.values)
 
 
 def test_replays_can_be_recorded_and_other_threads_run_meanwhile(device):

@@ -19,23 +19,35 @@ namespace fs = std::filesystem;
 using runtime::kManifestName;
 using runtime::ListedFile;
 
-[[noreturn]] void refuse(const fs::path& folder, std::string_view reason) {
+/// A manifest's first member starts no later than this.
+constexpr std::size_t kLatestMark = 16;
+
+[[noreturn]] void refuse(const fs::path& folder, std::string_view file) {
   throw BundleError(
-      fmt::format("Nothing was exported to \"{}\": {}. Move that away, or name another folder.",
-                  folder.string(), reason));
+      fmt::format("Nothing was exported to \"{}\": it holds {}, which is no part of a bundle. Move "
+                  "that away, or name another folder.",
+                  folder.string(), file));
 }
 
 bool is_taken(const fs::path& path) { return fs::exists(fs::symlink_status(path)); }
 
-/// The files of the bundle that is there.
-std::set<std::string> replaceable_in(const fs::path& folder) {
+/// The files of the bundle that is there. If its manifest is damaged, only those that would not
+/// change are known to be its.
+std::set<std::string> replaceable_in(const fs::path& folder, const Files& files) {
   if (!is_taken(folder / kManifestName)) return {};
+  const std::string text = runtime::read_file(folder / kManifestName, runtime::kLargestManifest);
   std::set<std::string> names;
   try {
-    const std::string text = runtime::read_file(folder / kManifestName, runtime::kLargestManifest);
     for (const ListedFile& file : runtime::parse_files(text)) names.insert(file.name);
-  } catch (const BundleError& error) {
-    refuse(folder, error.what());
+  } catch (const BundleError&) {
+    const std::string mark = fmt::format(R"("format": "{}")", runtime::kManifestFormat);
+    if (text.find(mark) > kLatestMark) refuse(folder, kManifestName);
+    for (const auto& [name, bytes] : files) {
+      std::error_code missing;
+      const bool may_be_same = fs::file_size(folder / name, missing) == bytes.size();
+      if (may_be_same && runtime::read_file(folder / name, bytes.size()) == bytes)
+        names.insert(name);
+    }
   }
   return names;
 }
@@ -44,7 +56,7 @@ void check_room(const fs::path& folder, const Files& files, const std::set<std::
   for (const auto& [name, bytes] : files) {
     const fs::path path = folder / name;
     if (!is_taken(path) || (old.contains(name) && !fs::is_directory(path))) continue;
-    refuse(folder, fmt::format("it holds {}, which is no part of a bundle", name));
+    refuse(folder, name);
   }
 }
 
@@ -56,7 +68,7 @@ void remove_unfinished(const fs::path& folder) {
 }
 
 void replace(const fs::path& folder, const std::string& manifest, const Files& files) {
-  const std::set<std::string> old = replaceable_in(folder);
+  const std::set<std::string> old = replaceable_in(folder, files);
   check_room(folder, files, old);
   const std::vector<ListedFile> listed = runtime::parse_files(manifest);
   std::vector<fs::path> added;

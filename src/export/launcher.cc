@@ -81,6 +81,8 @@ class LauncherWriter {
                       slot.shape.empty() ? "" : '[' + spell(slot.shape) + ']',
                       is_code ? "as its code" : kAccessNames.at(static_cast<int>(slot.access)));
     }
+    const std::string scope = host_ + "::";
+    while (lines.find(scope) != std::string::npos) lines.erase(lines.find(scope), scope.size());
     return fmt::format(kHeader, lines, prototype());
   }
 

@@ -21,6 +21,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::uint32_t kDefaultMegabytes = 256;
+/// Entries lie in a folder for their first digit, so that a new one has few others to weigh.
+constexpr std::size_t kShelves = 16;
 constexpr std::string_view kEntryEnding = ".lanewise-code";
 
 std::string_view variable(const char* name) {
@@ -83,11 +85,12 @@ std::optional<fs::path> cache_folder() {
 }
 
 std::string cached(std::string_view key, const std::function<std::string()>& make) {
-  const std::size_t limit = capacity();
+  const std::size_t limit = capacity() / kShelves;
   const std::optional<fs::path> root = cache_folder();
   if (limit == 0 || !root) return make();
-  const fs::path folder = *root / "code";
-  const fs::path path = folder / fmt::format("{}-{:x}{}", checksum(key), key.size(), kEntryEnding);
+  const std::string name = fmt::format("{}-{:x}{}", checksum(key), key.size(), kEntryEnding);
+  const fs::path folder = *root / "code" / name.substr(0, 1);
+  const fs::path path = folder / name;
   const std::string heading = fmt::format("{}\n{}", key.size(), key);
   if (std::optional<std::string> value = find(path, heading, limit)) return std::move(*value);
 

@@ -9,9 +9,9 @@ struct CUstream_st;
 /* Queues the kernel on a cudaStream_t of the current device, and returns a cudaError_t. Tensors are
  * dense and row-major, in device memory, and 16 bytes of alignment always suffice.
  *
- *   A_d: float16[8, blend_host::divide(n, 32)], read
+ *   A_d: float16[8, divide(n, 32)], read
  *   A_qs: uint4[8, n], read
- *   B_data: uint8[8, (blend_host::divide(n, 32) * 34)], read
+ *   B_data: uint8[8, (divide(n, 32) * 34)], read
  *   B_shape: uint8[0, 8, n], read
  *   gain: float32, scalar
  *   Y: float32[8, n], write

@@ -14,13 +14,13 @@ import lanewise as lw
 INVALID_VALUE = 1
 
 
-def big_product():
+def big_product(rows, depth):
     """Large enough for the whole machinery: tensor maps, a ring, and much shared memory."""
-    m, k = lw.var("m"), lw.reduce_axis(1024, name="k")
-    X = lw.placeholder((m, 1024), "int8", name="X")
-    W = lw.placeholder((2048, 1024), "int8", name="W")
+    k = lw.reduce_axis(depth, name="k")
+    X = lw.placeholder((rows, depth), "int8", name="X")
+    W = lw.placeholder((2048, depth), "int8", name="W")
     Y = lw.compute(
-        (m, 2048), lambda i, j: lw.sum(X[i, k].astype("int32") * W[j, k].astype("int32"), k)
+        (rows, 2048), lambda i, j: lw.sum(X[i, k].astype("int32") * W[j, k].astype("int32"), k)
     )
     return lw.build(Y, [X, W, Y], target="cuda")
 
@@ -28,7 +28,8 @@ def big_product():
 @pytest.fixture(scope="module")
 def bundle(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bundle")
-    lw.export(folder, build_all("cuda") | {"big": big_product()})
+    products = {"big": big_product(lw.var("m"), 1024), "deep": big_product(128, 4096)}
+    lw.export(folder, build_all("cuda") | products)
     return folder
 
 
@@ -84,6 +85,14 @@ def test_a_launch_function_encodes_its_tensor_maps(library, rows):
     y = torch.full((rows, 2048), 7, dtype=torch.int32, device="cuda")
     assert launch(library.big_launch, x, w, y, rows) == 0
     assert torch.equal(y, (x.double() @ w.double().T).int())
+
+
+def test_a_sum_that_clusters_of_blocks_share_is_launched_both_ways(bundle, library):
+    x, w = random_bytes(128, 4096), random_bytes(2048, 4096)
+    y = torch.full((128, 2048), 7, dtype=torch.int32, device="cuda")
+    assert launch(library.deep_launch, x, w, y) == 0
+    assert torch.equal(y, (x.double() @ w.double().T).int())
+    assert torch.equal(y, lw.load(bundle, "deep")(x, w))
 
 
 def test_a_launch_function_passes_scalars_and_refuses_what_it_cannot_run(library):

@@ -71,11 +71,15 @@ class Bundle {
           fmt::format("There is no bundle in \"{}\": its {} cannot be read ({}). Name a folder "
                       "that a kernel was exported to.",
                       folder_, kManifestName, error.code().message()));
-    } catch (const BundleError& error) {
+    } catch (const NewerBundle& newer) {
       throw BundleError(
-          fmt::format("The bundle in \"{}\" cannot be loaded: {}. Copy it again, or export it "
-                      "again into an empty folder.",
-                      folder_, error.what()));
+          fmt::format("The bundle in \"{}\" has the newer version {}, and Lanewise {} reads up to "
+                      "version {}. Upgrade Lanewise, or export it again with this release.",
+                      folder_, newer.version, LANEWISE_VERSION, kManifestVersion));
+    } catch (const BundleError& error) {
+      throw BundleError(fmt::format(
+          "The bundle in \"{}\" cannot be loaded: {}. Export it again, or restore a sound copy.",
+          folder_, error.what()));
     }
   }
 

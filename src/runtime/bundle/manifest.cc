@@ -294,12 +294,8 @@ std::vector<const Build*> Build::with_repacks() const {
 Manifest parse_manifest(std::string_view text) {
   const Json json = parse_json(text);
   const Node root(json);
-  if (const std::int64_t version = root["version"].integer(1); version > kManifestVersion) {
-    throw BundleError(
-        fmt::format("it has the newer version {}, and Lanewise {} reads up to version {}. Upgrade "
-                    "Lanewise if you can",
-                    version, LANEWISE_VERSION, kManifestVersion));
-  }
+  const std::int64_t version = root["version"].integer(1);
+  if (version > kManifestVersion) throw NewerBundle(version);
   check_seal(root, text);
   Manifest manifest;
   manifest.files = read_files(root);

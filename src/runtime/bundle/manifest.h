@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "lanewise/bundle.h"
 #include "runtime/plan.h"
 
 namespace lanewise::runtime {
@@ -96,6 +97,12 @@ struct ListedKernel {
 struct Manifest {
   std::vector<ListedFile> files;
   std::vector<ListedKernel> kernels;
+};
+
+struct NewerBundle : BundleError {
+  explicit NewerBundle(std::int64_t version) : BundleError("it is newer"), version(version) {}
+
+  std::int64_t version;
 };
 
 // Both throw a BundleError whose message is a clause that says what is wrong.
