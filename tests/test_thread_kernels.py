@@ -240,3 +240,19 @@ def test_a_tail_costs_full_vectors_neither_width_nor_atomics(name):
     assert "loads of 16" in report
     assert "stores of 16" in report
     assert "atomic" not in report
+
+
+def test_local_arrays_that_no_driver_promises_are_refused():
+    """Each fits alone."""
+
+    def body(b, x, y):
+        first, second = b.local((1500,), "int32"), b.local((1500,), "int32")
+        first[x[0]] = second[x[1]] = 1
+        y[0] = first[x[2]] + second[x[3]]
+
+    X = lw.placeholder((4,), "int32")
+    Y = lw.extern((1,), "int32", [X], body)
+    assert lw.build(Y, [X, Y], target="cuda:sm_75").simulate(np.int32([7, 9, 7, 9])) == 2
+    for name in ("vulkan:baseline", "webgpu:baseline"):
+        with pytest.raises(lw.TargetError, match=r"12000 bytes of local memory.* has 8192"):
+            lw.build(Y, [X, Y], target=name)

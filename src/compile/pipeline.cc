@@ -40,6 +40,9 @@ struct Language {
   std::string (*code)(const emit::Module&, const Capabilities&);
   /// The 32-bit parameters that every device of the API can pass to a launch.
   std::size_t parameter_words;
+  /// In all the arrays of one thread. WGSL promises 8 KiB; from 16 KiB, NVIDIA's Vulkan driver
+  /// fails to compile, and wgpu-native then gives up the device.
+  std::int64_t local_bytes;
 };
 
 /// In the order of `runtime::Api`.
@@ -48,11 +51,11 @@ constexpr auto kLanguages = std::to_array<Language>({
      [](const emit::Module& module, const Capabilities& target) {
        return emit::compile_cubin(module.source, target);
      },
-     512},
-    {emit::spirv, [](const emit::Module& module, const Capabilities&) { return module.binary; },
-     32},
+     512, 256 << 10},
+    {emit::spirv, [](const emit::Module& module, const Capabilities&) { return module.binary; }, 32,
+     8 << 10},
     {emit::wgsl, [](const emit::Module& module, const Capabilities&) { return module.source; },
-     4096},
+     4096, 8 << 10},
 });
 
 const Language& language_of(const Target& target) {
@@ -76,6 +79,15 @@ std::vector<ir::Kernel> legalize_all(ir::Program& program, const Capabilities& t
   return kernels;
 }
 
+std::int64_t local_array_bytes(const ir::Kernel& kernel) {
+  std::int64_t bytes = 0;
+  for (const ir::Buffer& buffer : kernel.buffers) {
+    if (buffer->space != ir::Space::Local || buffer->size == 1) continue;
+    bytes += buffer->size * buffer->type.total_bits() / 8;
+  }
+  return bytes;
+}
+
 void check_resources(const std::vector<ir::Kernel>& kernels, const emit::Module& module,
                      const Target& target) {
   const Language& language = language_of(target);
@@ -86,6 +98,12 @@ void check_resources(const std::vector<ir::Kernel>& kernels, const emit::Module&
           "{} needs {} bytes of shared memory; {} has {}. Use smaller tiles or shared buffers, or "
           "fewer threads in a reduction.",
           kernels[i].name, module.entries[i].shared_bytes, target.name(), shared_bytes));
+    }
+    if (const std::int64_t bytes = local_array_bytes(kernels[i]); bytes > language.local_bytes) {
+      throw TargetError(fmt::format(
+          "{} needs {} bytes of local memory; a thread of {} has {}. Use smaller local stages or "
+          "arrays, or shared ones.",
+          kernels[i].name, bytes, target.name(), language.local_bytes));
     }
     if (kernels[i].parameters.size() > language.parameter_words) {
       throw TargetError(fmt::format(
