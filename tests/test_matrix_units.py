@@ -244,6 +244,19 @@ def test_a_padded_convolution(units):
     assert_equal(units.build(Y, [X, W, Y])(x, w), expected)
 
 
+def test_roles_and_descriptors_go_by_a_number_that_a_whole_warp_shares():
+    A, B, Y = product(128, 64, 256, "float16")
+    source = lw.build(Y, [A, B, Y], target=HOPPER).source
+    assert "if (7 < warp)" in source
+    assert "warp >> 2" in source
+
+
+def test_an_output_like_the_operands_does_not_slow_their_loads():
+    A, B, Total = product(64, 64, 64, "float16")
+    Y = lw.compute((64, 64), lambda i, j: Total[i, j].astype("float16"))
+    assert lw.build(Y, [A, B, Y], target=AMPERE).source.count("__restrict__") == 2
+
+
 # Epilogues and scales.
 
 
