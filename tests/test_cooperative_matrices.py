@@ -1,5 +1,7 @@
 """Matrix products on Vulkan's cooperative matrices, and the same values on a device without."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -223,3 +225,10 @@ def test_the_listing_assembles_to_a_valid_module(target, tmp_path):
     path = tmp_path / "kernel.spv"
     run(["spirv-as", "--target-env", "spv1.3", "-o", path, "-"], kernel.source.encode())
     run(["spirv-val", "--target-env", "vulkan1.3", path])
+
+
+def test_rows_of_shared_operands_are_padded_to_spread_over_the_banks(target):
+    kernel = target.build(*product(64, 64, 64, "float16", "float16"))
+    pitches = [int(bytes_) for bytes_ in re.findall(r"_n(\d+)", kernel.ir("legal"))]
+    assert bool(pitches) == has_matrices()
+    assert all(pitch % 32 == 16 for pitch in pitches)

@@ -247,7 +247,7 @@ void place(Tile& tile, const std::vector<const Tile*>& readers, bool is_needed_o
   std::int64_t copies = 1;
   if (space == ir::Space::Shared) {
     if (is_operand(tile)) arrange_operand(tile, kernel.has_roles);
-    tile.padding = tile.stage.padding;
+    if (tile.stage.padding != 0) tile.padding = tile.stage.padding;
     const Loop* loop = tile.depth > 0 ? &tile.host->loops[tile.depth - 1] : nullptr;
     if (loop != nullptr && loop->mark == Mark::Pipeline) {
       tile.ring_slot = loop->slot;
