@@ -108,13 +108,31 @@ def test_the_manifest_lists_every_file_with_zlibs_checksum(bundle):
     )
 
 
+# No device has subgroups of two threads.
+BEYOND = {"enable": ["dot4", "subgroups"], "limits": {"subgroup_size": 2}}
+
+
+@pytest.mark.parametrize("name", ["vulkan:baseline", "webgpu:baseline"])
+def test_a_build_needs_only_the_features_that_its_code_uses(name, tmp_path):
+    lw.build(*product(), target=lw.Target(name, ["dot4", "f16"])).export(tmp_path)
+    (build,) = json.loads((tmp_path / "manifest.json").read_text())["kernels"][0]["builds"]
+    assert set(build["requires"]["features"]) - {"global_views"} == {"dot4"}
+    constant(4, target=lw.Target(name, **BEYOND)).export(tmp_path)
+    assert value_in(tmp_path) == 4
+
+
 def test_the_loader_takes_the_richest_build_that_the_device_can_run(tmp_path):
-    plain = lw.Target("vulkan:baseline")
-    richer = lw.Target("vulkan:baseline", enable=["dot4"])
-    # No device has subgroups of two threads.
-    beyond = lw.Target("vulkan:baseline", ["dot4", "subgroups"], limits={"subgroup_size": 2})
-    targets = [plain, richer, beyond, "webgpu:baseline"]
-    builds = [constant(value, target=target) for value, target in enumerate(targets)]
+    def shuffling(value, target):
+        def body(b, out):
+            thread = b.index("threadIdx.x", 2)
+            out[thread] = b.shuffle_xor(thread, 1, 2) * value
+
+        Y = lw.extern((2,), "int32", [], body)
+        return lw.build(Y, [Y], target=target)
+
+    plain = "vulkan:baseline"
+    targets = [plain, lw.Target(plain, ["dot4"]), lw.Target(plain, **BEYOND), "webgpu:baseline"]
+    builds = [shuffling(value, target) for value, target in enumerate(targets)]
     lw.export(tmp_path, {"Y": builds})
     assert value_in(tmp_path) == 1
     assert value_in(tmp_path, device="webgpu") == 3

@@ -66,10 +66,10 @@ def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     kernels = bundles.build_all(BASELINE, "vulkan:baseline")
     kernels["step"] = step()
-    # SwiftShader's subgroups have four threads, and it lacks f16.
+    # SwiftShader's subgroups have four threads.
     targets = [BASELINE, with_subgroups(32), with_subgroups(4)]
     kernels["sums"] = [row_sums(target) for target in targets]
-    kernels["needs f16"] = step(lw.Target(BASELINE, enable=["f16"]))
+    kernels["wide"] = row_sums(with_subgroups(32))
     kernels["for Vulkan"] = step("vulkan:baseline")
     kernels |= {name: decode(name, repacked) for name, repacked in FORMATS.items()}
     lw.export(folder / "bundle", kernels)
@@ -256,7 +256,7 @@ def test_a_wrong_call_is_refused(page, call, message):
 
 
 def test_a_kernel_that_the_device_cannot_run_says_what_it_needs(page):
-    assert re.match("TargetError: .*needs f16", run(page, "await bundle.kernel('needs f16')"))
+    assert re.match("TargetError: .*needs .*exactly 32", run(page, "await bundle.kernel('wide')"))
     assert "no build for WebGPU" in run(page, "await bundle.kernel('for Vulkan')")
 
 

@@ -124,6 +124,7 @@ class Packer {
 
     runtime::Build build{compiled.target.name(), stem + ending, "", compiled.plan};
     files_[build.code] = compiled.executable().plan().code;
+    build.plan.capabilities = needs_of(target, files_[build.code]);
     if (target.api == Api::WebGpu) files_.merge(web_files());
     if (target.api == Api::Cuda) {
       Launcher launcher = write_launcher(compiled.plan, compiled.module.source, identifier);
@@ -141,6 +142,7 @@ class Packer {
       std::string& repacker = repackers_[{identifier, weights.position}];
       if (repacker.empty()) repacker = claim(identifier + " repack " + weights.name);
       listed.repack = std::make_shared<const runtime::Build>(add(repacker, weights.repacking()));
+      build.plan.capabilities.features |= listed.repack->plan.capabilities.features;
     }
     return build;
   }

@@ -86,7 +86,7 @@ Json json(const MatrixSupport& matrix) {
           {"b", matrix.b},         {"total", matrix.total}};
 }
 
-Json needs_of(const Build& build) {
+Json requirements_of(const Build& build) {
   const Capabilities& target = build.plan.capabilities;
   Json features = Json::array();
   for (std::size_t i = 0; i < target.features.size(); ++i) {
@@ -122,7 +122,7 @@ Json json(const Build& build) {
   Json result = {
       {"target", build.target}, {"api", name_of(plan.capabilities.api)}, {"code", build.code}};
   if (!build.source.empty()) result["source"] = build.source;
-  result["requires"] = needs_of(build);
+  result["requires"] = requirements_of(build);
   result["buffer_bytes"] = plan.capabilities.limits.buffer_bytes;
   result["padding_bytes"] = plan.capabilities.padding_bytes;
   result["symbols"] = list(plan.signature.symbols);

@@ -16,6 +16,9 @@ using Files = std::map<std::string, std::string>;
 /// The JavaScript runtime and its types, which the build takes from web/.
 Files web_files();
 
+/// `target` without the features that `code`, which was compiled for it, can do without.
+runtime::Capabilities needs_of(const runtime::Capabilities& target, std::string_view code);
+
 struct Launcher {
   /// The kernel's source, and then the C function that launches it.
   std::string source;

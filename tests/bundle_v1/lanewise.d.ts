@@ -20,9 +20,21 @@ export interface NewTensor extends Tensor {
   bytes: number;
 }
 
+/** Weights in a block format: as a checkpoint holds them, or from `Kernel.repack`. */
+export interface Weights {
+  /** As the placeholder names it, such as "q4_0". */
+  format: string;
+  /** Of the decoded weights. */
+  shape: readonly number[];
+  /** The stored tensors, by name. The bytes of a GGUF type are one, `data`. */
+  parts: Record<string, Tensor | GPUBuffer>;
+  /** Set by `Kernel.repack`. */
+  packing?: string;
+}
+
 /** `{bits}` passes a type that JavaScript's numbers cannot spell, such as bfloat16. */
 export type Scalar = number | bigint | boolean | { bits: number };
-export type Argument = Tensor | GPUBuffer | Scalar;
+export type Argument = Tensor | GPUBuffer | Weights | Scalar;
 
 /** A kernel with its arguments. It never changes, and may be encoded any number of times. */
 export interface Call {
@@ -39,11 +51,8 @@ export interface Kernel {
   bind(...given: Argument[]): Call;
   /** Binds, encodes and submits one call, and returns its `outputs`. */
   run(...given: Argument[]): NewTensor[];
-  /**
-   * Weights in a block format are one argument for each of their tensors, in the order of their
-   * names. For a placeholder with `repacked=True`, this makes those from a checkpoint's.
-   */
-  repack(name: string, ...stored: Argument[]): Promise<NewTensor[]>;
+  /** Submits the conversion of a checkpoint's weights for the repacked placeholder `name`. */
+  repack(name: string, weights: Weights): Weights;
 }
 
 export interface Bundle {

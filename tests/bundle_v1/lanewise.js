@@ -176,7 +176,19 @@ export async function load(device, source = new URL(".", import.meta.url)) {
       const compileOne = async (launch) => [launch, await createPipeline(device, module, launch)];
       return Promise.all(launches.map(compileOne));
     });
-    return new Kernel(resources, build, new Map(pipelines), compile);
+    const weights = (build.weights ?? []).map(async ({ repack, packing, ...rest }) => {
+      if (!repack) return rest;
+      return {
+        ...rest,
+        repack: await compile(repack),
+        packing: `${packing}, ${manifest.producer}`,
+      };
+    });
+    return new Kernel(
+      resources,
+      { ...build, weights: await Promise.all(weights) },
+      new Map(pipelines),
+    );
   }
 
   async function choose(name) {
@@ -346,7 +358,7 @@ function scalarSymbol({ name, dtype, bits }, value) {
   refuse(`The argument ${name} is a scalar of type ${dtype}. Pass such a number, or {bits}.`);
 }
 
-function asTensor({ name, dtype, shape: formulas }, value) {
+function asTensor({ name, dtype }, value) {
   const tensor = value instanceof GPUBuffer ? { buffer: value } : value;
   if (!(tensor?.buffer instanceof GPUBuffer)) {
     refuse(`The argument ${name} is a tensor. Pass a GPUBuffer, or {buffer, shape}.`);
@@ -354,23 +366,45 @@ function asTensor({ name, dtype, shape: formulas }, value) {
   if ((tensor.dtype ?? dtype) !== dtype) {
     refuse(`The argument ${name} must have the dtype ${dtype}, not ${tensor.dtype}.`);
   }
-  const { shape } = tensor;
-  if (
-    shape &&
-    !(Array.isArray(shape) && shape.length === formulas.length && shape.every(Number.isSafeInteger))
-  ) {
-    refuse(`The shape of ${name} must be ${formulas.length} integers, not [${shape}].`);
-  }
   return tensor;
 }
 
+/** The tensors that weights in a block format pass. */
+function partsOf({ name, format, packing, parts, passes_shape: passesShape }, weights) {
+  if (
+    weights?.packing !== packing ||
+    weights?.format !== format ||
+    !weights.shape ||
+    !parts.every((part) => weights.parts?.[part])
+  ) {
+    const form = packing
+      ? `the result of this kernel's repack("${name}", weights)`
+      : `{format: "${format}", shape, parts: {${parts.join(", ")}}}, as a checkpoint holds them`;
+    refuse(`The argument ${name} takes ${format} weights. Pass ${form}.`);
+  }
+  const tensors = parts.map((part) => weights.parts[part]);
+  // That last one is empty, so any buffer will do.
+  return passesShape ? [...tensors, tensors[0].buffer ?? tensors[0]] : tensors;
+}
+
+/** `given` pairs each slot, and each entry of `weights`, with its argument. */
 function findSymbols(build, given) {
   const symbols = [];
-  for (const [position, value] of given.entries()) {
-    const slot = build.arguments[position];
-    if (slot.access === "scalar") symbols[slot.symbol] = scalarSymbol(slot, value);
-    for (const [axis, extent] of (value.shape ?? []).entries()) {
-      if (slot.shape[axis][0] === "symbol") symbols[slot.shape[axis][1]] ??= BigInt(extent);
+  for (const [slot, value] of given) {
+    if (slot.access === "scalar") {
+      symbols[slot.symbol] = scalarSymbol(slot, value);
+    } else if (value.shape) {
+      const { shape } = value;
+      if (
+        !Array.isArray(shape) ||
+        shape.length !== slot.shape.length ||
+        !shape.every(Number.isSafeInteger)
+      ) {
+        refuse(`The shape of ${slot.name} must be ${slot.shape.length} integers, not [${shape}].`);
+      }
+      for (const [axis, formula] of slot.shape.entries()) {
+        if (formula[0] === "symbol") symbols[formula[1]] ??= BigInt(shape[axis]);
+      }
     }
   }
   for (const [index, { name, multiple_of: step }] of build.symbols.entries()) {
@@ -381,6 +415,12 @@ function findSymbols(build, given) {
       refuse(
         `${name} is ${symbols[index]}, but was declared a multiple of ${step}. Pad the array.`,
       );
+    }
+  }
+  for (const [slot, { shape }] of given) {
+    const wanted = shape && slot.shape.map((formula) => evaluate(formula, symbols));
+    if (`${shape}` !== `${wanted}`) {
+      refuse(`The argument ${slot.name} must have the shape [${wanted}], not [${shape}].`);
     }
   }
   return symbols;
@@ -401,20 +441,10 @@ class Kernel {
   #resources;
   #build;
   #pipelines;
-  #compile;
-  #repackers = new Map();
 
-  constructor(resources, build, pipelines, compile) {
+  constructor(resources, build, pipelines) {
     [this.#resources, this.#build, this.#pipelines] = [resources, build, pipelines];
-    this.#compile = compile;
     this.features = build.requires.features;
-  }
-
-  async repack(name, ...stored) {
-    const weights = this.#build.weights?.find((each) => each.name === name && each.repack);
-    if (!weights) refuse(`repack: this kernel has no argument ${name} with repacked=True.`);
-    const repacker = await remember(this.#repackers, name, () => this.#compile(weights.repack));
-    return repacker.run(...stored);
   }
 
   run(...given) {
@@ -425,8 +455,21 @@ class Kernel {
     return call.outputs;
   }
 
+  repack(name, weights) {
+    const found = this.#build.weights.filter((each) => each.name === name && each.repack);
+    if (found.length !== 1) refuse(`repack: no single argument "${name}" was declared repacked.`);
+    const [{ format, packing, parts, repack }] = found;
+    const planes = repack.run(weights).map((plane, index) => [parts[index], plane]);
+    return { format, shape: weights.shape, packing, parts: Object.fromEntries(planes) };
+  }
+
   bind(...values) {
     const { arguments: slots, workspaces } = this.#build;
+    const weights = [];
+    for (const entry of this.#build.weights) {
+      weights.push([entry, values[entry.slot]]);
+      values.splice(entry.slot, 1, ...partsOf(entry, values[entry.slot]));
+    }
     if (values.length > slots.length || !slots.slice(values.length).every(mayBeLeftOff)) {
       refuse(
         `This kernel takes the arguments (${slots.map(({ name }) => name).join(", ")}), and got ` +
@@ -434,7 +477,7 @@ class Kernel {
       );
     }
     const given = values.map((x, i) => (slots[i].access === "scalar" ? x : asTensor(slots[i], x)));
-    const symbols = findSymbols(this.#build, given);
+    const symbols = findSymbols(this.#build, [...weights, ...given.map((x, i) => [slots[i], x])]);
     const launches = chooseVariant(this.#build, symbols).launches.flatMap((launch) => {
       const grid = launch.grid.map((extent) => Number(evaluate(extent, symbols)));
       if (Math.min(...grid) <= 0) return [];
@@ -486,12 +529,11 @@ class Kernel {
     return { shape, bytes };
   }
 
-  #range(slot, { buffer, offset = 0, shape: stated }, symbols) {
-    const { shape, bytes } = this.#measure(slot, symbols);
+  #range(slot, { buffer, offset = 0 }, symbols) {
+    const { bytes } = this.#measure(slot, symbols);
     const size = padded(bytes, this.#build.padding_bytes);
     const alignment = this.#resources.device.limits.minStorageBufferOffsetAlignment;
     const must = (what) => refuse(`The argument ${slot.name} must ${what}.`);
-    if (stated && `${stated}` !== `${shape}`) must(`have the shape [${shape}], not [${stated}]`);
     if (!(buffer.usage & GPUBufferUsage.STORAGE)) must("have the usage STORAGE");
     if (offset < 0 || offset % alignment !== 0) must(`start at a multiple of ${alignment} bytes`);
     if (offset + size > buffer.size) {
