@@ -103,7 +103,7 @@ def test_show_prints_the_code_alone_or_every_level(run):
     assert run("show kernels.py:built code")[1] == built.source
     (levels,) = run("show kernels.py:built all --json")[1]
     assert (levels["legal"], levels["report"]) == (built.ir("legal"), built.report())
-    chosen = run("show kernels.py:gemv choices --target cuda:sm_80 --choose repeats=1")[1]
+    chosen = run("show kernels.py:gemv --target cuda:sm_80 choices --choose repeats=1")[1]
     assert re.search(r"Y\.repeats +1 ", chosen)
     reports = run("show kernels.py:for_target --target cuda:sm_80 --target webgpu:baseline")[1]
     assert "cuda_kernel" in reports and "webgpu_kernel" in reports
@@ -156,6 +156,7 @@ def test_bench_counts_bytes_and_operations(run):
     ("words", "message"),
     [
         ("", "COMMAND"),
+        ("compile kernels.py:gemv", "invalid choice"),
         ("show nothing.py:Y", "no file nothing.py"),
         ("show .:Y", "no file"),
         ("show kernels.py", "kernels.py:name. It has: Scaled, gemv, built"),

@@ -32,7 +32,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     for module in (devices, build, check, bench, tune, selftest):
         module.add_to(commands)
-    options = parser.parse_args(arguments)
+    # Only a command's own parser can take positional arguments on both sides of an option.
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if not words or words[0] not in commands.choices:
+        parser.parse_args(words[:1])  # Prints the help, the version or an error, and exits.
+    options = commands.choices[words[0]].parse_intermixed_args(words[1:])
     # Python would put off Ctrl-C until the compiler or the interpreter returns, and would report a
     # closed pipe. Ending at once is safe, since files are replaced atomically.
     before = {each: signal.signal(each, signal.SIG_DFL) for each in (signal.SIGINT, signal.SIGPIPE)}
