@@ -23,11 +23,9 @@ Argument to_input(const Value& value) {
   if (value.is<Quantized>()) return value.as<Quantized>("");
   const nb::handle object = value.object();
   if (!nb::hasattr(object, "__dlpack__")) return value.number("a number or an array");
-  const auto array = nb::cast<Array>(interop().attr("as_array")(object));
-  return without_gil([&] {
-    array.device().synchronize();  // Another library may still be writing it.
-    return array;
-  });
+  auto array = nb::cast<Array>(interop().attr("as_array")(object));
+  without_gil([&] { array.device().synchronize(); });  // Another library may still be writing it.
+  return array;
 }
 
 Inputs to_inputs(const Value& value) {

@@ -51,7 +51,7 @@ void tame_fields(const Array& data, const blocks::Record& format, std::uint64_t 
   }
 }
 
-const Tensor& unpacked(const Tensor& placeholder) {
+Tensor unpacked(const Tensor& placeholder) {
   const Tensor& source = ir::decoding_of(placeholder)->source;
   return source.defined() ? source : placeholder;
 }
