@@ -286,7 +286,18 @@ void Roles::release(ir::Block& out) const {
               {ir::Issue{target::arrive_at_block(), {empty(slot_)}, {lane.astype(ir::int32())}}},
               {}};
   }
-  insert_early({ir::Issue{target::converge()}, std::move(arrive)}, out);
+  ir::Block leave = {ir::Issue{target::converge()}, std::move(arrive)};
+  // A signal does not wait for the loads before it, and nothing else orders those before the fetch
+  // unit's next write to the slot.
+  const std::optional<Matrix>& matrix = context_.kernel.tiles.front().matrix;
+  bool loads = !fetched_.empty() && !(matrix && matrix->shape.late);
+  ir::visit(out, [&](const ir::Stmt& stmt) {
+    const auto* load = std::get_if<ir::Load>(&stmt);
+    loads = loads ||
+            (load != nullptr && std::ranges::count(fetched_, load->from.buffer, &Tile::buffer) > 0);
+  });
+  if (loads) leave.insert(leave.begin(), ir::Issue{target::publish_stores()});
+  insert_early(leave, out);
 }
 
 }  // namespace lanewise::tile

@@ -30,3 +30,12 @@ def test_tuning_at_one_number_of_rows_leaves_the_other_variants_alone():
     assert kernel.choices == many.kernel.choices
     for rows in (16, 300, 700):
         np.testing.assert_array_equal(kernel(a[:rows], b), expected[:rows])
+
+
+@pytest.mark.parametrize("choices", [{"columns": 2}, {"rows": 2}])
+def test_a_slot_is_not_refilled_under_loads_that_are_in_flight(choices):
+    """Small tiles give the least work between a step's last load and its release."""
+    Y = product(2048, 2048, 2048, "float32")
+    a, b = np.random.default_rng(0).integers(-4, 5, (2, 2048, 2048)).astype(np.float32)
+    kernel = lw.build(Y, lw._core.arguments_of(Y), "cuda", choices)
+    np.testing.assert_array_equal(kernel(a, b), a @ b.T)
