@@ -211,6 +211,7 @@ bool schedule_decoded(State& state, Stage& stage, const runtime::Capabilities& t
   order.push_back(lanes);
   reorder(stage, order);
   mark(stage, fuse(stage, blocks), Mark::Block);
+  stage.is_brief = true;
 
   Decoded& parts = plan->parts;
   if (plan->table) {

@@ -107,6 +107,9 @@ struct Stage {
   /// What takes the loops that are marked Matrix.
   std::optional<target::Unit> unit;
 
+  /// Whether its kernel is so brief that the time to launch it would show.
+  bool is_brief = false;
+
   /// Whether a step changed its loops or attached a stage to one.
   bool shaped = false;
   bool inlined = false;

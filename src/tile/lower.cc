@@ -139,8 +139,9 @@ ir::Variant lower_variant(schedule::State& state, VariantPlan plan,
     kernel.body = arith::simplify(kernel.body);
     gather_loads(kernel);
     // The end of a kernel with roles is sharp, so the time to launch the next one would show.
-    if (!kernel.starts_early && !variant.kernels.empty() &&
-        variant.kernels.back().fills_processor) {
+    const bool follows_roles = !variant.kernels.empty() && variant.kernels.back().fills_processor;
+    if (!kernel.starts_early &&
+        (follows_roles || (stage.is_brief && target.has(runtime::Feature::Tma)))) {
       kernel.starts_early = true;
       kernel.body.insert(kernel.body.begin(), ir::Issue{target::await_launch()});
     }
