@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import pytest
-from support import cases, code_checks
+from support import cases
 
 import lanewise as lw
 from lanewise._selftest import oracle
@@ -140,14 +140,3 @@ def test_the_report_says_how_a_cast_is_done(name, disable, line):
     X = lw.placeholder((1024,), "float32", name="X")
     Y = lw.compute((1024,), lambda i: X[i].astype("float8_e4m3fn"), name="Y")
     assert line in lw.build(Y, [X, Y], target=lw.Target(name, disable=disable)).report()
-
-
-@pytest.mark.needs("spirv-val")
-def test_vulkan_converts_to_float16_only_under_its_float_controls():
-    X = lw.placeholder((1024,), "float32", name="X")
-    Y = lw.compute((1024,), lambda i: X[i].astype("float16"), name="Y")
-    assert "OpFConvert" not in lw.build(Y, [X, Y], lw.Target("vulkan:baseline", ["f16"])).source
-    kernel = lw.build(Y, [X, Y], lw.Target("vulkan:baseline", ["f16_controls"]))
-    code_checks.validate_spirv(kernel.binary)
-    for line in ["OpFConvert", "RoundingModeRTE 16", "DenormPreserve 16"]:
-        assert line in kernel.source

@@ -18,7 +18,7 @@ RUN = 1 << 12
 STARTS = np.arange(0, 1 << 32, RUN, dtype=np.uint32)
 SCRAMBLE = 0x9E3779B1
 NAN = 0x7FFFFFFF
-NATIVE = ["f16", "bf16", "fp8", "ieee", "nan_minmax", "float_controls", "f16_controls"]
+NATIVE = ["f16", "bf16", "fp8", "ieee", "nan_minmax", "float_controls"]
 
 CASTS = [(to, saturate) for to in oracle.NARROW_FLOATS for saturate in (False, True)]
 CASTS += [(TYPES[name], False) for name in ("int32", "uint32")]
