@@ -9,6 +9,7 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 from support.bundles import (
@@ -89,9 +90,16 @@ def test_weights_that_another_release_repacked_are_not_mistaken_for_ours(tmp_pat
     np.testing.assert_array_equal(older(older.repack("A", weights), b, 2).numpy(), expected)
 
 
-def test_a_bundle_runs_in_a_new_process(bundle):
-    code = f"import lanewise, numpy; print(lanewise.load({str(bundle)!r})(numpy.int8([3]), 2, 0))"
-    assert run_python(code) == "[6.]"
+def test_a_bundle_runs_in_a_new_process_and_brings_its_float_formats(tmp_path):
+    record = lw.FloatFormat("bundled", exponent_bits=2, mantissa_bits=3, bias=1, specials="none")
+    X, gain = lw.placeholder((2,), "float32"), lw.scalar("gain", lw.declare_float(record))
+    Y = lw.compute((2,), lambda i: (X[i] * gain.astype("float32")).astype("bundled"))
+    lw.build(Y, [X, gain, Y], target="vulkan:baseline").export(tmp_path)
+    code = f"import lanewise, numpy; print(lanewise.load({str(tmp_path)!r})(numpy.ones(2, 'f'), 3))"
+    assert run_python(code) == str(np.full(2, 3, ml_dtypes.float6_e2m3fn).view(np.uint8))
+    edit_manifest(tmp_path, lambda it: it["kernels"][0]["builds"][0]["floats"][0].update(bias=2))
+    with pytest.raises(lw.DefinitionError, match="another type has that name"):
+        lw.load(tmp_path)
 
 
 def test_the_manifest_lists_every_file_with_zlibs_checksum(bundle):
@@ -310,6 +318,7 @@ def test_mistakes_are_refused_before_anything_is_written(bundle, tmp_path):
     other = lw.build(*scale(), target="webgpu:baseline")
     for mistake, kind, text in [
         (lambda: constant(1, target="reference").export(folder), lw.TargetError, "interpreter"),
+        (lambda: lw.load(bundle, device="reference"), lw.TargetError, "interpreter"),
         (lambda: loaded.export(folder), lw.TargetError, "cannot be exported"),
         (lambda: loaded.simulate(), lw.TargetError, "cannot be simulated"),
         (lambda: loaded.ir("legal"), lw.TargetError, "holds code alone"),

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "binding.h"
+#include "runtime/bundle/manifest.h"
 
 namespace lanewise::python {
 namespace {
@@ -72,10 +73,6 @@ constexpr auto kReductions =
         {"min", min, "The smallest value over one reduction axis or a list of them."},
         {"argmax", argmax, "The int32 position of the first largest value."},
     });
-
-/// In the order of `Specials`.
-constexpr std::array<std::string_view, 4> kSpecials = {"ieee", "nan_all_ones", "nan_negative_zero",
-                                                       "none"};
 
 void bind_operators(const Scope& scope) {
   for (const auto& row : kArithmetic) {
@@ -191,16 +188,16 @@ void bind_functions(const Scope& scope) {
 
 FloatFormat make_format(const Values& v) {
   const std::string specials = v[4].text_or("ieee");
-  const auto* found = std::ranges::find(kSpecials, specials);
-  if (found == kSpecials.end()) {
+  const auto* found = std::ranges::find(runtime::kSpecialsNames, specials);
+  if (found == runtime::kSpecialsNames.end()) {
     throw DefinitionError(fmt::format("FloatFormat: specials is \"{}\", but must be one of {}.",
-                                      specials, fmt::join(kSpecials, ", ")));
+                                      specials, fmt::join(runtime::kSpecialsNames, ", ")));
   }
   return {.name = v[0].text(),
           .exponent_bits = v[1].small_integer(),
           .mantissa_bits = v[2].small_integer(),
           .bias = v[3].small_integer(),
-          .specials = static_cast<Specials>(found - kSpecials.begin()),
+          .specials = static_cast<Specials>(found - runtime::kSpecialsNames.begin()),
           .is_signed = !v[5].given() || v[5].flag()};
 }
 
@@ -210,10 +207,11 @@ void bind_float_formats(nb::module_& module) {
       .def_ro("exponent_bits", &FloatFormat::exponent_bits)
       .def_ro("mantissa_bits", &FloatFormat::mantissa_bits)
       .def_ro("bias", &FloatFormat::bias)
-      .def_prop_ro("specials",
-                   [](const FloatFormat& self) {
-                     return to_python(kSpecials.at(static_cast<std::size_t>(self.specials)));
-                   })
+      .def_prop_ro(
+          "specials",
+          [](const FloatFormat& self) {
+            return to_python(runtime::kSpecialsNames.at(static_cast<std::size_t>(self.specials)));
+          })
       .def_ro("is_signed", &FloatFormat::is_signed);
   Scope(type, raise<DefinitionError>)
       .constructor("name, exponent_bits, mantissa_bits, bias, specials='ieee', is_signed=True",

@@ -149,6 +149,7 @@ Compiled::Compiled(const runtime::Loaded& loaded)
       exported_for(loaded.target),
       plan(loaded.executable->plan()),
       executable_(loaded.executable) {
+  for (const FloatFormat& format : loaded.floats) declare_float(format);
   interface.signature = plan.signature;
   interface.quantized = quantized_parameters(loaded);
   module.source = loaded.source;

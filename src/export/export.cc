@@ -62,6 +62,16 @@ std::string describe(const compile::Interface& interface) {
   return fmt::format("({})", fmt::join(parameters, ", "));
 }
 
+std::vector<FloatFormat> narrow_floats_in(const runtime::Signature& signature) {
+  std::vector<FloatFormat> formats;
+  for (const Slot& slot : signature.arguments) {
+    const DType type(slot.dtype);
+    if (!type.is_float() || type.bits() > 16) continue;
+    if (std::ranges::count(formats, type.format()) == 0) formats.push_back(type.format());
+  }
+  return formats;
+}
+
 void check(const std::string& name, const std::vector<Kernel>& builds) {
   if (builds.empty()) {
     throw ArgumentError(fmt::format("export: \"{}\" has no kernel. Give it at least one.", name));
@@ -132,6 +142,7 @@ class Packer {
       files_[build.source] = std::move(launcher.source);
       files_[stem + ".h"] = std::move(launcher.header);
     }
+    build.floats = narrow_floats_in(compiled.plan.signature);
     std::size_t extra_slots = 0;
     for (const compile::QuantizedParameter& weights : compiled.interface.quantized) {
       runtime::ListedWeights& listed = build.weights.emplace_back(runtime::ListedWeights{

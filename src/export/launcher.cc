@@ -176,6 +176,7 @@ class LauncherWriter {
 
   std::string spell(const Launch& launch, const std::string& indent) const {
     std::vector<std::string> parameters;
+    parameters.reserve(launch.bindings.size() + launch.words.size() + launch.maps.size() + 1);
     for (const Binding& binding : launch.bindings) parameters.push_back(slot_names_[binding.slot]);
     for (const Word& word : launch.words) {
       parameters.push_back(
@@ -198,6 +199,7 @@ class LauncherWriter {
 
   std::string spell(const Variant& variant) const {
     std::vector<std::string> conditions;
+    conditions.reserve(variant.requirements.size());
     for (const Requirement& requirement : variant.requirements) {
       conditions.push_back(spell(requirement.holds));
     }

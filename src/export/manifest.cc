@@ -46,6 +46,15 @@ Json json(const Slot& slot) {
   return result;
 }
 
+Json json(const FloatFormat& format) {
+  return {{"name", format.name},
+          {"exponent_bits", format.exponent_bits},
+          {"mantissa_bits", format.mantissa_bits},
+          {"bias", format.bias},
+          {"specials", kSpecialsNames.at(static_cast<std::size_t>(format.specials))},
+          {"signed", format.is_signed}};
+}
+
 Json json(const Binding& binding) {
   return {{"slot", binding.slot}, {"written", binding.written}, {"alignment", binding.alignment}};
 }
@@ -127,6 +136,7 @@ Json json(const Build& build) {
   result["padding_bytes"] = plan.capabilities.padding_bytes;
   result["symbols"] = list(plan.signature.symbols);
   result["arguments"] = list(plan.signature.arguments);
+  if (!build.floats.empty()) result["floats"] = list(build.floats);
   if (!build.weights.empty()) result["weights"] = list(build.weights);
   result["workspaces"] = list(plan.workspaces);
   result["variants"] = list(plan.variants);

@@ -78,7 +78,7 @@ void trim(const fs::path& folder, std::size_t limit) {
 }  // namespace
 
 std::optional<fs::path> cache_folder() {
-  if (const fs::path named = variable("LANEWISE_CACHE_DIR"); !named.empty()) return named;
+  if (fs::path named = variable("LANEWISE_CACHE_DIR"); !named.empty()) return named;
   if (const fs::path all = variable("XDG_CACHE_HOME"); all.is_absolute()) return all / "lanewise";
   if (const fs::path home = variable("HOME"); home.is_absolute()) return home / ".cache/lanewise";
   return std::nullopt;

@@ -37,8 +37,7 @@ void check_fit(const Plan& plan, Device device) {
   };
 
   if (!runs_cubin(has, needs)) {
-    refuse(architecture_name(needs),
-           fmt::format("is sm_{}", has.architecture));
+    refuse(architecture_name(needs), fmt::format("is sm_{}", has.architecture));
   }
   for (std::size_t i = 0; i < needs.features.size(); ++i) {
     if (needs.features[i] && !has.features[i]) {

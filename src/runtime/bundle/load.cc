@@ -99,6 +99,9 @@ class Bundle {
   /// One for each of `wanted`, all on the first device that can run them.
   std::vector<LoadedKernel> load(std::span<const ListedKernel> wanted,
                                  std::optional<Device> device) {
+    if (device && device->is_host()) {
+      throw TargetError("The interpreter cannot run a bundle, which holds code. Name a GPU's API.");
+    }
     const ListedKernel& first = wanted.front();
     for (const Device candidate : device ? std::vector{*device} : devices_for(first)) {
       std::vector<LoadedKernel> loaded;
@@ -169,8 +172,12 @@ class Bundle {
   std::shared_ptr<const Loaded> load(const Build& build, Device device) const {
     Plan plan = build.plan;
     plan.code = files_.at(build.code);
-    Loaded loaded{build.target, device, build.source.empty() ? "" : files_.at(build.source),
-                  std::make_shared<const Executable>(std::move(plan), device), build.weights};
+    Loaded loaded{build.target,
+                  device,
+                  build.source.empty() ? "" : files_.at(build.source),
+                  std::make_shared<const Executable>(std::move(plan), device),
+                  build.weights,
+                  build.floats};
     for (const ListedWeights& weights : build.weights) {
       loaded.repacks.push_back(weights.repack ? load(*weights.repack, device) : nullptr);
     }

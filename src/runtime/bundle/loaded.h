@@ -18,7 +18,8 @@ struct Loaded {
   std::string source;
   std::shared_ptr<const Executable> executable;
   std::vector<ListedWeights> weights = {};
-  /// For each of those, the kernel that repacks it, or null.
+  std::vector<FloatFormat> floats = {};
+  /// For each of the weights, the kernel that repacks it, or null.
   std::vector<std::shared_ptr<const Loaded>> repacks = {};
 };
 

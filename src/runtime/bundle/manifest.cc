@@ -18,6 +18,7 @@ namespace lanewise::runtime {
 namespace {
 
 constexpr int kDeepestFormula = 500;
+constexpr int kLargestBias = 1 << 16;
 constexpr std::size_t kLargestMapRank = 5;
 constexpr std::int64_t kMostWords = 4096;
 
@@ -68,14 +69,12 @@ class PlanReader {
   }
 
   Slot slot(const Node& node, std::size_t arguments) const {
-    const auto* access = std::ranges::find(kAccessNames, node["access"].text());
-    node["access"].require(access != kAccessNames.end(), "a kind of access");
     Slot slot;
     slot.name = node["name"].text();
     slot.dtype = node["dtype"].text();
     slot.bits = node["bits"].power_of_two(64);
     slot.shape = formulas(node["shape"]);
-    slot.access = static_cast<Access>(access - kAccessNames.begin());
+    slot.access = node["access"].one_of<Access>(kAccessNames);
     if (slot.access == Access::Scalar) {
       slot.symbol = node["symbol"].position_in(plan_.signature.symbols);
     }
@@ -168,6 +167,15 @@ Capabilities read_needs(const Node& node, Build& build) {
   return needs;
 }
 
+FloatFormat read_float(const Node& node) {
+  return {.name = node["name"].text(),
+          .exponent_bits = node["exponent_bits"].small(0, 16),
+          .mantissa_bits = node["mantissa_bits"].small(0, 16),
+          .bias = node["bias"].small(-kLargestBias, kLargestBias),
+          .specials = node["specials"].one_of<Specials>(kSpecialsNames),
+          .is_signed = node["signed"].flag()};
+}
+
 class BuildReader {
  public:
   BuildReader(const Node& root, const std::vector<ListedFile>& files)
@@ -186,6 +194,7 @@ class BuildReader {
     if (needs.api == Api::Cuda) build.source = file(node["source"]);
     PlanReader reader;
     build.plan = reader.read(node, std::move(needs));
+    build.floats = node["floats"].each_if_any(read_float);
     std::size_t end = 0;
     build.weights = node["weights"].each_if_any([&](const Node& item) {
       ListedWeights weights = read_weights(item, reader, end);

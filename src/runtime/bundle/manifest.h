@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "lanewise/bundle.h"
+#include "lanewise/dtype.h"
 #include "runtime/plan.h"
 
 namespace lanewise::runtime {
@@ -46,6 +47,10 @@ inline constexpr auto kOperators = std::to_array<Operator>({
 inline constexpr auto kAccessNames =
     std::to_array<std::string_view>({"scalar", "read", "write", "partial_write", "update"});
 
+/// In the order of `Specials`.
+inline constexpr auto kSpecialsNames =
+    std::to_array<std::string_view>({"ieee", "nan_all_ones", "nan_negative_zero", "none"});
+
 struct ListedFile {
   std::string name;
   std::size_t bytes = 0;
@@ -81,6 +86,8 @@ struct Build {
   /// Without its code.
   Plan plan;
   std::vector<ListedWeights> weights = {};
+  /// The arguments' float types of up to 16 bits, which their user may have declared.
+  std::vector<FloatFormat> floats = {};
   /// An API or a feature that this release does not know. If there is one, there is no plan.
   std::string unknown = {};
 

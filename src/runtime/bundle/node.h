@@ -2,11 +2,14 @@
 #pragma once
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include <algorithm>
 #include <bit>
 #include <functional>
 #include <limits>
 #include <nlohmann/json.hpp>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -81,6 +84,13 @@ class Node {
   int power_of_two(int most) const {
     require(std::has_single_bit(static_cast<unsigned>(small(1, most))), "a power of two");
     return small(1, most);
+  }
+  /// The position of this string in `names`, as an enumeration.
+  template <typename Enumeration>
+  Enumeration one_of(std::span<const std::string_view> names) const {
+    const auto found = std::ranges::find(names, text());
+    if (found == names.end()) require(false, fmt::format("one of {}", fmt::join(names, ", ")));
+    return static_cast<Enumeration>(found - names.begin());
   }
   template <typename List>
   int position_in(const List& list) const {
