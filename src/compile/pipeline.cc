@@ -30,6 +30,7 @@ struct Pass {
 constexpr auto kLegalization = std::to_array<Pass>({
     {"fit_grid", legalize::fit_grid},
     {"lower_collectives", legalize::lower_collectives},
+    {"round_operands", legalize::round_operands},
     {"legalize_storage", legalize::legalize_storage},
     {"legalize_values", legalize::legalize_values},
 });

@@ -33,6 +33,9 @@ void fit_grid(ir::Kernel& kernel, const runtime::Capabilities& target);
 /// exchanges through shared memory.
 void lower_collectives(ir::Kernel& kernel, const runtime::Capabilities& target);
 
+/// Gives casts to float16 an instruction that is safe only for the operands of a matrix unit.
+void round_operands(ir::Kernel& kernel, const runtime::Capabilities& target);
+
 /// Makes every buffer and access legal. Loaded words become logical values again, and logical
 /// values become words, by Reinterpret and other ordinary expressions on any type.
 void legalize_storage(ir::Kernel& kernel, const runtime::Capabilities& target);

@@ -228,6 +228,12 @@ class ValueLegalizer {
         for (const Expr& part : parts) joined.lanes.push_back(value(part).lanes[0]);
         return joined;
       }
+      case Op::Call: {
+        std::vector<Expr> arguments;
+        arguments.reserve(parts.size());
+        for (const Expr& part : parts) arguments.push_back(value(part).lanes[0].word);
+        return value_of(type, {ir::make_call(expr->function, std::move(arguments))});
+      }
       case Op::Reinterpret:
         if (type != ir::float32()) return reinterpret(value(parts[0]), expr->type);
         return reinterpret(with_fields_set(machine_, value(parts[0])), expr->type);
