@@ -108,6 +108,7 @@ def test_zero_weights_add_nothing_and_a_bad_scale_spoils_only_its_row(target):
         {"lanes": 8, "rounds": 2},
         {"lanes": 64, "rows": 1, "threads": 4},
         {"rounds": 0, "repeats": 2},
+        {"slots": 2, "block": 64},
     ],
     ids=str,
 )

@@ -33,9 +33,9 @@ void round_operands(ir::Kernel& kernel, const runtime::Capabilities& target) {
         value->operands[0]->type.element() == ir::float32()) {
       std::vector<Expr> words;
       for (int at = 0; at < value->type.lanes(); at += 2) {
-        words.push_back(
-            ir::make_call(convert->function, {ir::make_lane(value->operands[0], at),
-                                              ir::make_lane(value->operands[0], at + 1)}));
+        words.push_back(ir::make_call(
+            convert->function,
+            {ir::make_lane(value->operands[0], at), ir::make_lane(value->operands[0], at + 1)}));
       }
       store->value = ir::make(ir::Op::Vector, std::move(words)).reinterpret(value->type);
       is_used = true;

@@ -10,6 +10,7 @@
 #include "schedule/decoded.h"
 #include "schedule/defaults.h"
 #include "schedule/loops.h"
+#include "schedule/stages.h"
 #include "schedule/tables.h"
 
 namespace lanewise::schedule {
@@ -51,6 +52,8 @@ struct Plan {
   std::int64_t sets = 1;
   /// The rounds for which shared memory holds the vectors; 0 if they stay out of it.
   std::int64_t rounds = 0;
+  /// If not 0, the weights' tensors join them there, in a ring of this many slots.
+  std::int64_t slots = 0;
 
   std::int64_t share_bytes() const { return lanes * element->type.bits() / 8; }
   std::int64_t padding_bytes() const { return share_bytes() > kAccessBytes ? kAccessBytes : 0; }
@@ -136,10 +139,11 @@ void size_work(Plan& plan, const Stage& stage, const runtime::Capabilities& targ
   const std::int64_t rounds = parts_of(shares, plan.threads * plan.repeats);
   const std::int64_t fitting = std::min(room / (plan.threads * plan.repeats), rounds);
   const bool is_coalesced = vectors == 1 && plan.share_bytes() <= 2 * kAccessBytes;
-  const std::int64_t even = fitting > 0 ? parts_of(rounds, parts_of(rounds, fitting)) : 0;
+
   std::vector<std::int64_t> others = doublings(1, fitting);
   others.push_back(0);
-  plan.rounds = choose(stage, "rounds", is_coalesced ? 0 : std::min<std::int64_t>(even, 1), others);
+  plan.rounds = choose(stage, "rounds", is_coalesced || fitting == 0 ? 0 : 1, others);
+  plan.slots = choose(stage, "slots", 0, {1, 2, 3, 4});
 }
 
 /// Returns what stands for the vectors' element. Bytes lie in the order in which masks take the
@@ -182,6 +186,29 @@ Expr share_vectors(State& state, Stage& host, int loop, const Plan& plan) {
   return ir::make_read(shared.tensor, index).astype(ir::float32());
 }
 
+/// The inputs of which a step of the sum reads just a box: all reads are like `T[row, k // 32]`.
+std::vector<Tensor> boxes_of(const State& state, const Stage& stage, const Expr& depth) {
+  const auto is_box = [&](const Expr& read) {
+    if (read->operands.size() != 2) return false;
+    const Expr& row = read->operands[0];
+    const Expr& column = read->operands[1];
+    const bool is_shared = column->op == Op::FloorDiv && ir::as_int(column->operands[1]) > 0;
+    const auto is_row = [&](const Expr& axis) { return ir::same(row, position_of(axis)); };
+    return ir::same(is_shared ? column->operands[0] : column, position_of(depth)) &&
+           (row->op == Op::Const || std::ranges::any_of(stage.axes, is_row));
+  };
+  const std::vector<Expr> reads = reads_in(stage);
+  std::vector<Tensor> boxes;
+  for (const Expr& read : reads) {
+    const Stage* source = state.find(read->tensor);
+    if (is_box(read) && (source == nullptr || !source->space) &&
+        std::ranges::count(reads, read->tensor, [](const Expr& e) { return e->tensor; }) == 1) {
+      boxes.push_back(read->tensor);
+    }
+  }
+  return boxes;
+}
+
 }  // namespace
 
 bool schedule_decoded(State& state, Stage& stage, const runtime::Capabilities& target) {
@@ -221,6 +248,11 @@ bool schedule_decoded(State& state, Stage& stage, const runtime::Capabilities& t
   if (plan->rounds > 0) parts.other = share_vectors(state, stage, chunk, *plan);
   arith::Analyzer analyzer;
   stage.reducer->term = with_positions(times(parts.common, parts.other * parts.factor), analyzer);
+  if (plan->slots == 0) return true;
+  mark(stage, chunk, Mark::Pipeline, static_cast<int>(plan->slots));
+  for (const Tensor& box : boxes_of(state, stage, parts.depth)) {
+    compute_at(state, cache_read(state, box, ir::Space::Shared, {&stage}), stage, chunk);
+  }
   return true;
 }
 

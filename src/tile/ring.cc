@@ -45,12 +45,35 @@ struct Halves {
   ir::Block rest;
 };
 
+/// Gives the accesses of a plain branch its condition as their predicate, so that they can part.
+ir::Block without_branches(ir::Block fill) {
+  const auto is_plain = [](const ir::Stmt& stmt) {
+    return std::holds_alternative<ir::Load>(stmt) || std::holds_alternative<ir::Store>(stmt);
+  };
+  ir::Block out;
+  for (ir::Stmt& stmt : fill) {
+    auto* branch = std::get_if<ir::If>(&stmt);
+    if (branch == nullptr || !branch->otherwise.empty() ||
+        !std::ranges::all_of(branch->then, is_plain)) {
+      out.push_back(std::move(stmt));
+      continue;
+    }
+    for (ir::Stmt& inner : branch->then) {
+      auto* load = std::get_if<ir::Load>(&inner);
+      Expr& predicate = (load != nullptr ? load->from : std::get<ir::Store>(inner).to).predicate;
+      predicate = predicate.defined() ? branch->condition & predicate : branch->condition;
+      out.push_back(std::move(inner));
+    }
+  }
+  return out;
+}
+
 /// Splits the code that fills a slot. A load whose only use became a copy is dropped later.
 Halves split(const ir::Block& fill, bool copies, arith::Analyzer& analyzer) {
   Halves halves;
   ir::ExprSet late;
   ir::ExprMap<ir::Address> sources;
-  for (ir::Stmt& stmt : arith::simplify(fill)) {
+  for (ir::Stmt& stmt : without_branches(arith::simplify(fill))) {
     bool is_ready = true;
     ir::for_each_operand(std::as_const(stmt), [&](const Expr& operand) {
       is_ready =
