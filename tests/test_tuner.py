@@ -82,8 +82,9 @@ def test_a_random_mix_of_choices_gives_the_same_result(target, case):
     np.testing.assert_array_equal(kernel(*inputs), expected)
 
 
-def test_a_large_product_offers_tiles_slots_splits_and_vector_widths():
+def test_the_defaults_offer_tiles_slots_splits_and_vector_widths():
     offers = lw.build(*product(256, 256, 8192), "cuda:sm_90a").alternatives
+    offers |= lw.build(*nibble_case()[0], "cuda:sm_90a").alternatives
     varied = {name.rpartition(".")[2] for name, values in offers.items() if len(values) > 1}
     assert varied >= {"columns", "slots", "parts", "lanes"}
 

@@ -120,7 +120,8 @@ class Search {
       for (const auto& build : builds) build.wait();
       build_seconds = building.seconds();
       for (auto& build : builds) {
-        if (watch.seconds() < deadline) consider(build.get());
+        // What has been built is worth a short burst, even if it comes late.
+        if (watch.seconds() < deadline || state_.default_seconds < burst_) consider(build.get());
         if (progress) progress(state_);
       }
     }

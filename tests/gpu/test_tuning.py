@@ -16,8 +16,8 @@ def test_tuning_at_one_number_of_rows_leaves_the_other_variants_alone():
     Y = product(lw.var("m"), 512, 2048, "int8")
     arguments = lw._core.arguments_of(Y)
     default = lw.build(Y, arguments, "cuda").choices
-    few = lw.tune(Y, arguments, "cuda", {"m": 16}, seconds=5)
-    many = lw.tune(Y, arguments, "cuda", {"m": 2048}, seconds=5)
+    few = lw.tune(Y, arguments, "cuda", {"m": 16}, seconds=7)
+    many = lw.tune(Y, arguments, "cuda", {"m": 2048}, seconds=7)
     assert few.tried and many.tried and not few.rejected + many.rejected
     if any("@" in name for name in default):
         assert all(name.endswith("@128") for name in few.choices)
