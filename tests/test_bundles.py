@@ -107,6 +107,8 @@ def test_the_manifest_lists_every_file_with_zlibs_checksum(bundle):
     text = files.pop("manifest.json").decode()
     manifest = json.loads(text)
     assert {"scale.sm_75.cu", "scale.sm_75.cubin", "scale.vulkan.spv"} < files.keys()
+    cuda = manifest["kernels"][0]["builds"][0]["requires"]
+    assert (cuda["architecture"], cuda["features"]) == (75, [])
     assert manifest["files"] == [
         {"name": name, "bytes": len(data), "checksum": f"{zlib.crc32(data):08x}"}
         for name, data in sorted(files.items())

@@ -65,6 +65,8 @@ std::vector<Capability> declared_in(std::string_view spirv) {
 
 Capabilities needs_of(const Capabilities& target, std::string_view code) {
   Capabilities needs = target;
+  // The architecture says it all, and an older runtime may not know every feature's name.
+  if (target.api == Api::Cuda) needs.features.reset();
   if (target.api == Api::WebGpu) {
     for (const auto& [feature, text] : kDirectives) {
       if (code.find(text) == std::string_view::npos) needs.set(feature, false);

@@ -152,11 +152,11 @@ class Bundle {
         refusals_.push_back(fmt::format("{} for {}: {}", kernel.name, build.target, error.what()));
       }
     }
+    note_unknown(kernel);
     if (refusals_.size() == refused) {
       refusals_.push_back(fmt::format("{} was built for {}. Export it for {} too.", kernel.name,
                                       fmt::join(targets, ", "), device.kind()));
     }
-    note_unknown(kernel);
     return nullptr;
   }
 
