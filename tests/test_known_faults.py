@@ -435,3 +435,20 @@ def test_empty_tensors_are_computed(target):
     kernel(empty, sums)
     assert_same(sums, [0, 0])
     assert kernel(empty.T).shape == (0,)
+
+
+@pytest.mark.parametrize("result", ["uint16", "uint32"])
+@pytest.mark.parametrize("way", ["shifts", "lanes"])
+def test_the_bytes_of_a_half_word_trade_places(target, way, result):
+    """NVIDIA's Vulkan driver recognises this, and then gives zeros."""
+
+    def swap(b, x, y):
+        t = b.index("threadIdx.x", 64)
+        pair = x[t].reinterpret("uint8x2")
+        turned = lw.vector(pair[1], pair[0]).reinterpret("uint16")
+        y[t] = (turned if way == "lanes" else x[t] << 8 | x[t] >> 8).astype(result)
+
+    X = lw.placeholder((64,), "uint16")
+    Y = lw.extern((64,), result, [X], swap)
+    x = np.arange(64, dtype=np.uint16) * 1021
+    np.testing.assert_array_equal(target.build(Y, [X, Y])(x), x.byteswap())

@@ -121,6 +121,11 @@ Id conversion(Assembler& out, Id value, DType from, DType to) {
   }
   if (from.bits() == to.bits()) return bitcast(out, value, from, to);
   if (from.is_signed_integer()) return out.value(OpSConvert, to, {value});
+  if (from == ir::uint32() && to.bits() == 16) {
+    // If it sees two bytes being swapped and then cut to 16 bits, NVIDIA's driver stores zeros.
+    value =
+        out.value(OpBitFieldUExtract, from, {value, out.constant(from, 0), out.constant(from, 16)});
+  }
   const DType result = ir::integer(to.bits(), false);
   return bitcast(out, out.value(OpUConvert, result, {value}), result, to);
 }
