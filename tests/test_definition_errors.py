@@ -162,7 +162,7 @@ BODIES = {
     'no index "threadIdx.w"': lambda b, f, out: b.index("threadIdx.w", 8),
     "threadIdx.x in Out is n, but must be a constant": lambda b, f, out: b.index("threadIdx.x", n),
     "was another before": lambda b, f, out: thread(b) + b.index("threadIdx.x", 4),
-    r"Write `with b.loop\(n\) as j:`": lambda b, f, out: [j for j in b.loop(4)],
+    r"Write `with b.loop\(n\) as j:`": lambda b, f, out: list(b.loop(4)),
     "`if` cannot open a block": lambda b, f, out: 1 if b.when(thread(b) < 4) else 0,
     "Index the buffer": lambda b, f, out: f + 1,
     "Give it constant extents": lambda b, f, out: b.shared((n,), "int8"),
