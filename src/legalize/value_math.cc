@@ -179,10 +179,29 @@ Expr error_function(Machine& machine, const Expr& x) {
   return where(is_nan(x), x, with_sign_of(where(magnitude < 1, small, large), x));
 }
 
+/// The same in 17 instructions, since a GELU is most of the time of an epilogue. CUDA's own takes
+/// 20, half of them at half the rate. Both polynomials are minimax fits; the second is one of
+/// log2(1 - erf(x)) on [0.6, 4], weighted by 1 - erf(x), and keeps falling beyond.
+Expr error_function_by_exp2(Machine& machine, const Expr& x) {
+  const Polynomial near = {0.12837915122509003, -0.37612515687942505, 0.11281052231788635,
+                           -0.02664964273571968, 0.00451601343229413};
+  const Polynomial far = {0.00011160824215039611, -1.628788948059082,     -0.9154345989227295,
+                          -0.15412485599517822,   0.03474454954266548,    -0.005393272265791893,
+                          0.0004860258486587554,  -1.7219248547917232e-05};
+  const Expr magnitude = abs(x);
+  const Expr large = 1 - machine.issue("near_exp2", {evaluate(far, magnitude)});
+  return where(magnitude < 0.6, fma(evaluate(near, x * x), x, x), with_sign_of(large, x));
+}
+
 }  // namespace
 
 Expr transcendental(Machine& machine, Op op, const Expr& x) {
   const bool is_native = machine.has(runtime::Feature::Ieee);
+  if (is_native && op == Op::Erf && !is_double(x) && machine.has_instruction("near_exp2")) {
+    return machine.call("erf_float32", {x}, [&](Arguments parameters) {
+      return error_function_by_exp2(machine, parameters[0]);
+    });
+  }
   // The long ones get a helper all the same, so that an emitter can keep to one copy of them.
   if (is_native && !is_double(x) && op != Op::Sin && op != Op::Cos) return ir::make(op, {x});
   const std::string name = fmt::format("{}_{}", ir::name_of(op), x->type.name());

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <numbers>
 #include <utility>
 #include <vector>
 
@@ -184,6 +185,12 @@ const std::vector<Row>& table() {
     add_conversions(all);
     add_paired_arithmetic(all);
     add_extremes(all);
+    // The one row that is not exact: it is within two units in the last place.
+    all.push_back({"near_exp2",
+                   {ir::float32()},
+                   [](Arguments x) { return exp(x[0] * std::numbers::ln2); },
+                   std::nullopt,
+                   ptx("ex2.approx.ftz.f32 %0, %1;", "ff")});
     // With two constants, ptxas would make two instructions of it.
     all.push_back({"and_or", std::vector(3, ir::uint32()),
                    [](Arguments x) { return (x[0] & x[1]) | x[2]; }, std::nullopt,
