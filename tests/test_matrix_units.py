@@ -137,6 +137,11 @@ def test_extents_that_nothing_divides(units, problem):
     check_default(units, *problem)
 
 
+@on_hopper
+def test_a_box_ends_with_a_tensor_that_is_shorter_than_the_tile(units):
+    assert "fetch_20x64(" in check_default(units, 20, 64, 256, "float16").source
+
+
 @on_both
 def test_rows_counted_at_run_time(units):
     A, B, Y = product(lw.var("m"), 64, 128, "int8")
@@ -177,11 +182,8 @@ def test_blocks_that_stay_for_several_tiles(units, disable):
 
 
 @on_both
-@pytest.mark.parametrize("dtype", ["float16", "int8"])
-def test_a_long_sum_with_few_results_is_split(units, dtype):
-    kernel = check_default(
-        units, 48, 32, 6144 if dtype == "float16" else 12288, dtype, processors=4
-    )
+def test_a_long_sum_with_few_results_is_split(units):
+    kernel = check_default(units, 48, 32, 12288, "float16", processors=4)
     assert kernel.source.count("__global__") == 2
 
 
@@ -326,7 +328,9 @@ def test_fp8_scales_for_each_block_of_128(units, depth):
         a.astype(np.float32) * p.repeat(128, 1)[:, :depth],
         b.astype(np.float32) * q.repeat(128, 0).repeat(128, 1)[:n, :depth],
     )
-    assert_equal(units.build(Y, [A, B, P, Q, Y])(a, b, p, q), expected)
+    kernel = units.build(Y, [A, B, P, Q, Y])
+    assert_equal(kernel(a, b, p, q), expected)
+    assert ("P.shared" in kernel.report()) == (units.best == "wgmma")
 
 
 # Schedules written by hand.

@@ -20,10 +20,12 @@ constexpr std::int64_t kPatchColumns = 8;
 /// The fewest steps of the ring for which a part of a split sum is worth a block.
 constexpr std::int64_t kFewestSteps = 8;
 /// The same, if adding the parts takes a second launch.
-constexpr std::int64_t kStepsForLaunch = 24;
+constexpr std::int64_t kStepsForLaunch = 48;
 /// A device has room for pairs of blocks on all its processors, but not for larger clusters.
 constexpr std::int64_t kPair = 2;
 constexpr std::int64_t kNarrowestTile = 32;
+/// Kept free for the rings of scales, a word for each row and column of a slot.
+constexpr std::int64_t kScaleBytes = 12 << 10;
 /// From this length on, a sum takes long enough to repay the compile time of further variants.
 constexpr std::int64_t kLongSum = 2048;
 /// A side of several axes is fused unless its longest is at least this long.
@@ -141,6 +143,13 @@ std::vector<Expr> side_of(const Stage& stage, const Expr& main, const Expr& own,
   return fuses ? axes : std::vector{main};
 }
 
+/// Whether wgmma has to apply scales that change along the sum.
+bool is_scaled(const Plan& plan) {
+  return plan.unit == Unit::Wgmma && std::ranges::any_of(plan.operands.scales, [&](const Expr& e) {
+           return ir::uses(e, plan.depth_axis);
+         });
+}
+
 /// As large as the unit's registers allow, and no larger than the side.
 void size_side(Side& side, std::int64_t least, std::int64_t each, std::int64_t groups) {
   const std::int64_t length = std::max(round_up(side.length()), least);
@@ -163,9 +172,7 @@ void size_tiles(Plan& plan, const runtime::Capabilities& target) {
   }
   size_side(plan.rows, shape.rows, shape.rows, 2);
   // Scales that change along the sum need registers that the widest tile does not leave.
-  const bool is_scaled = std::ranges::any_of(
-      plan.operands.scales, [&](const Expr& scale) { return ir::uses(scale, plan.depth_axis); });
-  size_side(plan.columns, 64, is_scaled ? 128 : 256, 1);
+  size_side(plan.columns, 64, is_scaled(plan) ? 128 : 256, 1);
   // A narrower tile moves more bytes for each product, so it pays only by filling more processors.
   const auto time = [&] {
     return blocks_of(plan.tiles(), target.limits.processors) * (plan.columns.each + 32);
@@ -204,6 +211,7 @@ std::int64_t ring_slots(const Plan& plan, const runtime::Capabilities& target) {
         16 * (std::max(plan.rows.tile(), plan.depth) + std::max(plan.columns.tile(), plan.depth));
     room -= groups * plan.shape.rows * plan.shape.columns * 4;
   }
+  if (is_scaled(plan)) room -= kScaleBytes;
   if (plan.is_paired) room -= plan.rows.tile() * plan.columns.tile() * 4;
   // Loads that wait in registers cost more blocks on a processor than they hide time.
   const std::int64_t copied = target.has(runtime::Feature::AsyncCopy) ? 3 : 1;
@@ -363,6 +371,10 @@ void apply(State& state, Stage& stage, const Plan& plan, const runtime::Capabili
   reducer.term = a * staged(plan.operands.b, plan.columns, plan.shape.b.type);
   for (const Expr& scale : plan.operands.scales) reducer.term = reducer.term * scale;
   move_scales_out(stage);
+  if (is_scaled(plan) && has_clusters(plan, target) && plan.rows.axes.size() == 1 &&
+      plan.columns.axes.size() == 1) {
+    stage_scales(state, stage, ring, plan.rows.axes[0], plan.columns.axes[0]);
+  }
 }
 
 std::optional<Plan> fitting_plan(const Stage& stage, const Contraction& axes,

@@ -95,4 +95,27 @@ Expr stage_operand(State& state, Stage& host, int loop, const Expr& value,
   return ir::make_read(added.tensor, index);
 }
 
+void stage_scales(State& state, Stage& host, int loop, const Expr& row, const Expr& column) {
+  const auto is_plain = [](const Expr& index) {
+    const bool is_divided = index->op == ir::Op::FloorDiv && ir::as_int(index->operands[1]);
+    const Expr& position = is_divided ? index->operands[0] : index;
+    return position->op == ir::Op::Const ||
+           (position->op == ir::Op::Cast && position->operands[0]->op == ir::Op::Var);
+  };
+  const std::vector<Expr> reads = reads_in(host);
+  int staged = 0;
+  for (const Expr& read : reads_in(host.reducer->term)) {
+    const auto is_on_side = [&](const Expr& e) { return ir::uses(e, row) || ir::uses(e, column); };
+    const auto is_same_tensor = [&](const Expr& other) { return other->tensor == read->tensor; };
+    if (staged == 2 || state.find(read->tensor) != nullptr || read->type.total_bits() > 32 ||
+        std::ranges::count_if(reads, is_same_tensor) > 1 ||
+        std::ranges::count_if(read->operands, is_on_side) > 1 ||
+        !std::ranges::all_of(read->operands, is_plain)) {
+      continue;
+    }
+    compute_at(state, cache_read(state, read->tensor, ir::Space::Shared, {&host}), host, loop);
+    ++staged;
+  }
+}
+
 }  // namespace lanewise::schedule

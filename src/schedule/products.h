@@ -32,4 +32,9 @@ std::optional<Operands> find_operands(const Reducer& reducer, const Varies& vari
 Expr stage_operand(State& state, Stage& host, int loop, const Expr& value,
                    const std::vector<Expr>& side, const Expr& depth, bool depth_last, bool needed);
 
+/// Sends up to two tensors of scales through shared memory at `loop` too, so that no product waits
+/// for their loads. It takes those whose part there is surely a few words, or one for each element
+/// of a side.
+void stage_scales(State& state, Stage& host, int loop, const Expr& row, const Expr& column);
+
 }  // namespace lanewise::schedule

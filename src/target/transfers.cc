@@ -62,8 +62,8 @@ Row prefetch(const std::vector<int>& box) {
 }
 
 Row send(int words) {
-  std::vector<std::string> lanes;
-  for (int lane = 0; lane < words; ++lane) lanes.push_back(fmt::format("%{}", 3 + lane));
+  std::vector<std::string> lanes(words);
+  for (int lane = 0; lane < words; ++lane) lanes[lane] = fmt::format("%{}", 3 + lane);
   return make(fmt::format("send_{}_words", words), Effect::Send,
               fmt::format("{{ .reg .u32 to, signal; mapa.shared::cluster.u32 to, %0, %2;\n"
                           "mapa.shared::cluster.u32 signal, %1, %2;\n"

@@ -14,13 +14,17 @@ constexpr int kAlignedBytes = 16;
 /// A swizzle repeats after so many lines, which are also as aligned as a fetch needs.
 constexpr int kSwizzledLines = 8;
 
+/// The first side of the box that is longer than 1, or else the last.
+std::vector<int>::iterator outermost_side(Fetch& fetch) {
+  return std::find_if(fetch.box.begin(), fetch.box.end() - 1, [](int side) { return side > 1; });
+}
+
 /// Gives each block of a cluster its part of the lines, if they all want the same ones.
 void share(Fetch& fetch, const Tile& tile, const TileKernel& kernel) {
   const Loop* cluster = kernel.cluster_loop();
   if (cluster == nullptr || cluster->reduces) return;
   const auto differs = [&](const Expr& origin) { return ir::uses(origin, cluster->var); };
-  const auto outermost =
-      std::find_if(fetch.box.begin(), fetch.box.end() - 1, [](int side) { return side > 1; });
+  const auto outermost = outermost_side(fetch);
   const int blocks = kernel.cluster();
   if (std::ranges::any_of(fetch.origin, differs) || outermost == fetch.box.end() - 1 ||
       *outermost % blocks != 0 || tile.lines() / blocks % kSwizzledLines != 0) {
@@ -59,7 +63,7 @@ std::optional<Fetch> find_fetch(const Tile& tile, const TileKernel& kernel,
   const std::vector<Expr> shape = bindings.shape_of(read->tensor);
 
   // Each long axis of the tile must be one axis of the tensor, in order.
-  Fetch fetch = {read->tensor, {}, {}};
+  Fetch fetch = {read->tensor, {}, {}, tile.slot_size() * read->type.bits() / 8};
   std::size_t next = 0;
   const auto skip_short = [&] {
     while (next < steps.size() && tile.region[next].size() == 1) ++next;
@@ -94,6 +98,16 @@ std::optional<Fetch> find_fetch(const Tile& tile, const TileKernel& kernel,
       (tile.panel == 0 || is_aligned(ir::make_index(tile.pitch() * tile.lines()), kFetchAlignment));
   if (!fits) return std::nullopt;
   share(fetch, tile, kernel);
+  // The unit is slow to write zeros, and nothing uses the lines past a short tensor.
+  const auto outermost = outermost_side(fetch);
+  if (!fetch.is_shared && !tile.is_zeroed && outermost != fetch.box.end() - 1) {
+    const std::size_t axis = outermost - fetch.box.begin();
+    const std::int64_t lines = ir::as_int(shape[axis]).value_or(0);
+    if (lines > 0 && lines < *outermost && ir::is_int(fetch.origin[axis], 0)) {
+      fetch.bytes = fetch.bytes / *outermost * lines;
+      *outermost = static_cast<int>(lines);
+    }
+  }
   return fetch;
 }
 

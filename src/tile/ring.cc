@@ -280,8 +280,7 @@ void Roles::produce(const Fill& fill, ir::Block& out) const {
   out.emplace_back(ir::Issue{target::wait_for_signal(), {empty(slot_)}, {parity ^ 1}});
   if (!fetched_.empty()) {
     int bytes = 0;
-    for (const Tile* tile : fetched_)
-      bytes += static_cast<int>(tile->slot_size() * tile->buffer->type.bits() / 8);
+    for (const Tile* tile : fetched_) bytes += static_cast<int>(tile->fetch->bytes);
     ir::Block fetches = {signal(target::arrive(bytes), full(slot_))};
     for (const Tile* tile : fetched_) {
       issue_fetches(context_.kernel, *tile, full(slot_), false, context_.bindings, fetches);

@@ -83,6 +83,8 @@ struct Fetch {
   Tensor tensor;
   std::vector<Expr> origin;
   std::vector<int> box;
+  /// What a slot gets from all its fetches.
+  std::int64_t bytes;
   /// If the blocks of a cluster all want this tile: each fetches one such box for them all, from
   /// `origin` on.
   bool is_shared = false;
