@@ -56,6 +56,17 @@ std::int64_t block_along(const Expr& axis, const Expr& body) {
   return block;
 }
 
+/// Whether `factor` uses `column` only to count runs of that length. With 0, it must not use it.
+bool is_shared(const Expr& factor, const Expr& column, std::int64_t run) {
+  const Expr rest = ir::rewrite(factor, [&](const Expr& node) {
+    const bool counts = run > 0 && node->op == Op::FloorDiv &&
+                        ir::same(node->operands[0], column) &&
+                        ir::as_int(node->operands[1]).value_or(1) % run == 0;
+    return counts ? node->operands[1] : node;
+  });
+  return !ir::uses(rest, column);
+}
+
 /// The declaration's matrix over storage of its own, which goes into `decoding`.
 Tensor declared_matrix(const Format& format, const Expr& rows, const Expr& columns,
                        const std::string& name, ir::Decoding& decoding) {
@@ -143,6 +154,19 @@ Tensor define_decoding(const Format& format, const Shape& shape, const std::stri
   decoding.contents = std::move(planes.contents);
   decoding.source = std::move(source);
   return with_shape(planes.matrix, extents, name, decoding);
+}
+
+Expr rounded_weight(const Tensor& weights, const Expr& row, const Expr& column, DType type,
+                    std::int64_t run) {
+  const auto rounded = [&](const Expr& value) { return value.astype(type).astype(ir::float32()); };
+  const auto& stage = std::get<ir::Compute>(weights->definition);
+  const Expr& body = stage.body;
+  for (int side = 0; side < 2 && (body->op == Op::Mul || body->op == Op::MulRn); ++side) {
+    if (!is_shared(body->operands[side], stage.axes[1], run)) continue;
+    return ir::substitute(body->operands[side] * rounded(body->operands[1 - side]),
+                          {{stage.axes[0], row}, {stage.axes[1], column}});
+  }
+  return rounded(weights(row, column));
 }
 
 NamedTensors define_encoding(const Format& format, const Tensor& x) {

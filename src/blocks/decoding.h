@@ -33,6 +33,12 @@ namespace lanewise::blocks {
 Tensor define_decoding(const Format& format, const Shape& shape, const std::string& name,
                        bool repacked);
 
+/// Element (`row`, `column`) of a matrix of weights, rounded to `type` and back. A factor that a
+/// whole row shares is left out of the rounding; and so is one that each `run` columns share,
+/// unless that is 0.
+Expr rounded_weight(const Tensor& weights, const Expr& row, const Expr& column, DType type,
+                    std::int64_t run);
+
 /// The stored tensors that encode the float32 matrix `x`, with every rounding as it is written.
 NamedTensors define_encoding(const Format& format, const Tensor& x);
 

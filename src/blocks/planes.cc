@@ -76,6 +76,8 @@ class Deriver {
       return ir::integer(static_cast<int>(std::bit_ceil(width)), false);
     }
     const std::int64_t run = run_of(node);
+    // One field is no larger than what follows from it, and its type shows its range.
+    if (reads.size() == 1 && reads[0]->type.bits() < 8) return std::nullopt;
     if (run != kWholeRow && run < kWidelyShared) return std::nullopt;
     if (!range.within(0, UINT8_MAX) && !range.within(INT8_MIN, INT8_MAX)) return std::nullopt;
     return ir::integer(8, range.min < 0);

@@ -128,6 +128,7 @@ Compiled::Compiled(const Schedule& schedule, const std::vector<Parameter>& param
   }
   const Capabilities& capabilities = target.capabilities();
   tile::Lowered lowered = tile::lower(schedule, interface.tensors, capabilities, chooser);
+  take_arranged(interface, lowered.arrangements, target);
   tiles = std::move(lowered.tiles);
   suffixes = std::move(lowered.suffixes);
   threads = std::move(lowered.program);

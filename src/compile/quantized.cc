@@ -17,10 +17,17 @@ namespace lanewise {
 namespace compile {
 namespace {
 
-Kernel build_repacking(const Tensor& tensor, const Target& target) {
+using Arrangements = std::vector<schedule::Arrangement>;
+
+Kernel build_repacking(const Tensor& tensor, const Target& target,
+                       const Arrangements& arrangements) {
   const ir::Decoding& decoding = *ir::decoding_of(tensor);
-  const auto contents = std::views::values(decoding.contents);
-  const std::vector<Tensor> planes(contents.begin(), contents.end());
+  std::vector<Tensor> planes;
+  for (const auto& [part, contents] : decoding.contents) {
+    const auto found =
+        std::ranges::find(arrangements, decoding.storage.at(part), &schedule::Arrangement::plane);
+    planes.push_back(found == arrangements.end() ? contents : found->arranged(contents));
+  }
   std::vector<Parameter> parameters = {decoding.source};
   parameters.insert(parameters.end(), planes.begin(), planes.end());
   return build(planes, parameters, target, Choices());
@@ -86,14 +93,15 @@ Quantized repack(const Kernel& kernel, const std::string& name, const Tensor& te
 
 }  // namespace
 
-std::function<Kernel()> lazy_repacking(const Tensor& tensor, const Target& target) {
+std::function<Kernel()> lazy_repacking(const Tensor& tensor, const Target& target,
+                                       const Arrangements& arrangements) {
   struct Built {
     std::mutex mutex;
     std::optional<Kernel> kernel;
   };
   return [=, built = std::make_shared<Built>()] {
     const std::scoped_lock lock(built->mutex);
-    if (!built->kernel) built->kernel = build_repacking(tensor, target);
+    if (!built->kernel) built->kernel = build_repacking(tensor, target, arrangements);
     return *built->kernel;
   };
 }
@@ -118,6 +126,20 @@ std::vector<QuantizedParameter> quantized_parameters(const runtime::Loaded& load
     parameters.push_back(std::move(parameter));
   }
   return parameters;
+}
+
+void take_arranged(Interface& interface, const Arrangements& arrangements, const Target& target) {
+  for (QuantizedParameter& parameter : interface.quantized) {
+    for (const auto& [part, plane] : ir::decoding_of(parameter.tensor)->storage) {
+      const auto found = std::ranges::find(arrangements, plane, &schedule::Arrangement::plane);
+      if (found == arrangements.end()) continue;
+      const auto slot = std::ranges::find(interface.storage, plane) - interface.storage.begin();
+      interface.storage[slot] = found->stored;
+      interface.signature.arguments[slot].shape = make_slot(found->stored, interface.symbols).shape;
+      parameter.packing += fmt::format("; {} by {}", part, found->describe());
+      parameter.repacking = lazy_repacking(parameter.tensor, target, arrangements);
+    }
+  }
 }
 
 std::vector<Array> expand(const QuantizedParameter& parameter, const Quantized* weights) {

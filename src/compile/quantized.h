@@ -11,8 +11,11 @@
 #include "lanewise/kernel.h"
 #include "runtime/bundle/loaded.h"
 #include "runtime/plan.h"
+#include "schedule/arrangement.h"
 
 namespace lanewise::compile {
+
+struct Interface;
 
 struct QuantizedParameter {
   std::string name;
@@ -35,7 +38,12 @@ struct QuantizedParameter {
 };
 
 /// Builds the repacking of `tensor` at its first call.
-std::function<Kernel()> lazy_repacking(const Tensor& tensor, const Target& target);
+std::function<Kernel()> lazy_repacking(const Tensor& tensor, const Target& target,
+                                       const std::vector<schedule::Arrangement>& arrangements = {});
+
+/// Makes the kernel take those planes as they are stored, and repack them so.
+void take_arranged(Interface& interface, const std::vector<schedule::Arrangement>& arrangements,
+                   const Target& target);
 
 /// Those of a kernel from a bundle.
 std::vector<QuantizedParameter> quantized_parameters(const runtime::Loaded& loaded);

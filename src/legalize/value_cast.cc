@@ -184,6 +184,14 @@ Value float_to_float(Machine& machine, const Value& value, DType to, bool satura
 }  // namespace
 
 Value cast(Machine& machine, const Value& value, DType to, bool saturate) {
+  // Instructions that convert two lanes must not spend both on one that is repeated.
+  const auto [distinct, picks] = distinct_lanes(value);
+  if (distinct.lanes.size() < value.lanes.size() && value.type.is_float()) {
+    const Value converted = cast(machine, distinct, to, saturate);
+    Value all = {converted.type, {}};
+    for (const std::size_t pick : picks) all.lanes.push_back(converted.lanes[pick]);
+    return all;
+  }
   if (value.type.is_bool()) return from_bool(value, to);
   if (to.is_bool()) return to_bool(machine, value);
   if (auto halves = cast_in_halves(machine, value, to)) return *std::move(halves);

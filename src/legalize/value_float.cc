@@ -209,12 +209,21 @@ Value with_sign_changed(Op op, Value value) {
   return value;
 }
 
+Expr pair_at(Machine& machine, const Value& value, std::size_t at) {
+  const Lane& low = value.lanes[at];
+  const bool repeats = at + 1 < value.lanes.size() && low.word->op != Op::Const &&
+                       ir::same(value.lanes[at + 1].word, low.word) &&
+                       value.lanes[at + 1].offset == low.offset;
+  if (!repeats) return pack(value, at, 2);
+  return machine.issue(fmt::format("repeat_half_{}", low.offset / 16), {low.word});
+}
+
 Value in_paired_instructions(Machine& machine, const std::string& instruction, Operands operands) {
   const std::size_t count = operands[0].lanes.size();
   Words words;
   for (std::size_t at = 0; at < count; at += 2) {
     std::vector<Expr> pairs;
-    for (const Value& operand : operands) pairs.push_back(pack(operand, at, 2));
+    for (const Value& operand : operands) pairs.push_back(pair_at(machine, operand, at));
     words.push_back(machine.issue(instruction, std::move(pairs)));
   }
   return from_words(words, operands[0].type.with_lanes(static_cast<int>(count)));

@@ -170,12 +170,19 @@ Expr word_op(Op op, DType type, const Expr& a, const Expr& b, const Range& secon
   }
 }
 
-std::optional<Value> packed_op(Op op, Operands operands) {
+bool masks(const Expr& word) { return word->op == Op::And && word->operands[1]->op == Op::Const; }
+
+std::optional<Value> packed_op(Machine& machine, Op op, Operands operands) {
   if (!are_packed(operands)) return std::nullopt;
   const DType type = operands[0].type;
   Words words = words_of(operands.front());
   const Words others = words_of(operands.back());
   for (std::size_t at = 0; at < words.size(); ++at) {
+    if (op == Op::Xor && masks(words[at]) && machine.has_instruction("mask_and_flip")) {
+      const std::vector<Expr>& parts = words[at]->operands;
+      words[at] = machine.issue("mask_and_flip", {parts[0], parts[1], others[at]});
+      continue;
+    }
     words[at] = word_op(op, type, words[at], others[at], operands.back().range);
     if (!words[at].defined()) return std::nullopt;
   }
@@ -218,7 +225,7 @@ Expr plain_products(Machine& machine, const Value& a, const Value& b) {
 }  // namespace
 
 Value integer_op(Machine& machine, Op op, Operands operands) {
-  if (std::optional<Value> packed = packed_op(op, operands)) return *std::move(packed);
+  if (std::optional<Value> packed = packed_op(machine, op, operands)) return *std::move(packed);
   Value result = {is_test(op) ? ir::boolean() : operands[0].type, {}};
   for (std::size_t at = 0; at < operands[0].lanes.size(); ++at) {
     result.lanes.push_back(lane_op(machine, op, operands, at));

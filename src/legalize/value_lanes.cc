@@ -102,6 +102,19 @@ Expr pack(const Value& value, std::size_t first, std::size_t count) {
   return word;
 }
 
+std::pair<Value, std::vector<std::size_t>> distinct_lanes(const Value& value) {
+  Value distinct = {value.type, {}, value.range};
+  std::vector<std::size_t> picks;
+  for (const Lane& lane : value.lanes) {
+    const auto found = std::ranges::find_if(distinct.lanes, [&](const Lane& other) {
+      return ir::same(other.word, lane.word) && other.offset == lane.offset;
+    });
+    picks.push_back(found - distinct.lanes.begin());
+    if (found == distinct.lanes.end()) distinct.lanes.push_back(lane);
+  }
+  return {std::move(distinct), std::move(picks)};
+}
+
 Words words_of(const Value& value) {
   Words words;
   if (is_field(value.type)) {

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "arith/analyzer.h"
@@ -55,6 +56,9 @@ Expr place(const Lane& lane, int bits, int destination);
 /// The `count` narrow lanes from `first`, or as many as there are, side by side with the first
 /// lowest. The bits above the last may be anything.
 Expr pack(const Value& value, std::size_t first, std::size_t count);
+
+/// The lanes without repeats, and where among them each lane is.
+std::pair<Value, std::vector<std::size_t>> distinct_lanes(const Value& value);
 
 /// The value's bits as uint32 words. The bits after its end may be anything.
 Words words_of(const Value& value);

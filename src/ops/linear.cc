@@ -11,8 +11,10 @@ namespace {
 
 /// Up to this many rows, each number has a kernel of its own.
 constexpr std::int64_t kLargestExactBatch = 16;
-/// With fewer rows, a matrix unit would mostly multiply padding.
+/// With fewer rows, a cooperative matrix would mostly multiply padding.
 constexpr std::int64_t kSmallestMatrixBatch = 8;
+/// The fewest terms whose total is worth scaling.
+constexpr std::int64_t kScaledRun = 32;
 /// The activations that share an int8 scale.
 constexpr std::int64_t kActivationBlock = 32;
 
@@ -45,12 +47,15 @@ Element as_int8(const Tensor& x, std::int64_t columns, std::int64_t spare) {
       {batch, columns}, [&](const Indices& i) { return value(i[0], i[1]); }, "x.rounded");
 }
 
+bool has(const Target& target, const std::string& feature) {
+  return std::ranges::count(target.features(), feature) > 0;
+}
+
 /// Matrix units take both factors in one 16-bit type.
 bool rounds_weights(const LinearForm& form, const Target& target) {
-  const auto is_unit = [](const std::string& name) { return name == "mma" || name == "coopmat"; };
+  const bool is_many = form.batch.value_or(kSmallestMatrixBatch) >= kSmallestMatrixBatch;
   return form.dtype.bits() == 16 && !form.int8_activations &&
-         form.batch.value_or(kSmallestMatrixBatch) >= kSmallestMatrixBatch &&
-         std::ranges::any_of(target.features(), is_unit);
+         (has(target, "mma") || (is_many && has(target, "coopmat")));
 }
 
 }  // namespace
@@ -67,10 +72,14 @@ Linear define_linear(const LinearForm& form, const Target& target) {
   const std::int64_t spare =
       target.limits().at("buffers") - std::ssize(ir::decoding_of(w)->storage) - 1;
   const Element activation = form.int8_activations ? as_int8(x, form.columns, spare) : plain;
-  const DType weight_type = rounds_weights(form, target) ? form.dtype : "float32";
+  const bool rounds = rounds_weights(form, target);
+  // With few rows, there are fewer totals to scale than weights.
+  const bool scales_totals = form.batch && *form.batch <= kLargestExactBatch && has(target, "mma");
   const Expr k = reduce_axis(form.columns, "k");
   const auto element = [&](const Indices& i) {
-    const Expr weight = w(i[1], k).astype(weight_type).astype("float32");
+    const Expr weight =
+        rounds ? blocks::rounded_weight(w, i[1], k, form.dtype, scales_totals ? kScaledRun : 0)
+               : w(i[1], k);
     return sum(activation(i[0], k) * weight, {k}).astype(form.dtype);
   };
   return {x, w, compute({batch, form.rows}, element, "linear", {"m", "n"})};

@@ -103,6 +103,10 @@ void complete(State& state, const std::vector<Tensor>& arguments,
   const std::vector<Stage*> caches = place_caches(state);
   keep_old_values(state);
   apply_defaults(state, target);
+  for (Stage& stage : state.stages()) {
+    if (state.arrangements.empty()) break;
+    for_each_expression(stage, [&](Expr& e) { e = read_arranged(e, state.arrangements); });
+  }
   for (Stage* cache : caches) narrow(state, *cache);
 }
 

@@ -76,23 +76,6 @@ struct Plan {
   std::int64_t tiles() const { return batch * rows.blocks() * columns.blocks(); }
 };
 
-/// A factor that no reduction axis changes multiplies the total instead.
-void move_scales_out(Stage& stage) {
-  Reducer& reducer = *stage.reducer;
-  Expr term;
-  Expr total = reducer.total;
-  for (const Expr& factor : factors_of(reducer.term)) {
-    const auto is_used = [&](const Expr& axis) { return ir::uses(factor, axis); };
-    if (std::ranges::none_of(reducer.axes, is_used)) {
-      total = total * factor;
-    } else {
-      term = term.defined() ? term * factor : factor;
-    }
-  }
-  reducer.term = std::move(term);
-  stage.body = ir::substitute(stage.body, {{reducer.total, total}});
-}
-
 std::optional<Operands> operands_in_steps(const Stage& stage, const Contraction& axes,
                                           std::int64_t depth) {
   arith::Analyzer analyzer;
@@ -280,9 +263,7 @@ void plan_for_few_rows(State& state, const Stage& stage, Plan& plan,
       2 * plan.batch * plan.columns.blocks() > target.limits.processors) {
     return;
   }
-  if (!state.open_rows.defined()) state.open_rows = row->variable->extent;
-  if (state.most_rows == 0 || !ir::same(state.open_rows, row->variable->extent)) return;
-  plan.rows.assumed = state.most_rows;
+  plan.rows.assumed = assume_rows(state, row, {128, 512});
   size_tiles(plan, target);
 }
 

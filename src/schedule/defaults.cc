@@ -55,7 +55,7 @@ void schedule_reduction(Stage& stage, const runtime::Capabilities& target) {
 
 /// False if the stage is no contraction, or cannot be tiled.
 bool schedule_contraction(State& state, Stage& stage, const runtime::Capabilities& target) {
-  if (schedule_strips(state, stage, target)) return true;
+  if (schedule_weights(state, stage, target) || schedule_strips(state, stage, target)) return true;
   const std::optional<Contraction> axes = find_contraction(stage);
   if (!axes) return schedule_decoded(state, stage, target);
   if (Stage* sums = unmix_signs(state, stage, *axes, target)) schedule_reduction(*sums, target);
@@ -90,6 +90,13 @@ void apply_defaults(State& state, const runtime::Capabilities& target) {
       schedule_reduction(stage, target);
     }
   }
+}
+
+std::int64_t assume_rows(State& state, const Expr& axis, const std::vector<std::int64_t>& bounds) {
+  if (!state.open_rows.defined()) state.open_rows = axis->variable->extent;
+  if (!ir::same(state.open_rows, axis->variable->extent)) return 0;
+  if (bounds.size() > state.few_rows.size()) state.few_rows = bounds;
+  return state.most_rows;
 }
 
 std::int64_t block_threads(const runtime::Capabilities& target) {

@@ -38,8 +38,15 @@ bool schedule_strips(State& state, Stage& stage, const runtime::Capabilities& ta
 bool schedule_matrix(State& state, Stage& stage, const Contraction& axes,
                      const runtime::Capabilities& target);
 
+/// The same for repacked weights, which are decoded in registers. It sets their order in memory.
+bool schedule_weights(State& state, Stage& stage, const runtime::Capabilities& target);
+
 /// Whether `schedule_matrix` would take the stage.
 bool suits_matrix(const Stage& stage, const Contraction& axes, const runtime::Capabilities& target);
+
+/// Asks for a variant for each of these bounds on a run-time axis. Returns the bound of the variant
+/// that is being scheduled, or 0 if it has none on that axis.
+std::int64_t assume_rows(State& state, const Expr& axis, const std::vector<std::int64_t>& bounds);
 
 /// The threads of a default block: a power of two.
 std::int64_t block_threads(const runtime::Capabilities& target);

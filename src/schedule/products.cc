@@ -50,6 +50,22 @@ std::optional<Operands> find_operands(const Reducer& reducer, const Varies& vari
   return found;
 }
 
+void move_scales_out(Stage& stage) {
+  Reducer& reducer = *stage.reducer;
+  Expr term;
+  Expr total = reducer.total;
+  for (const Expr& factor : factors_of(reducer.term)) {
+    const auto is_used = [&](const Expr& axis) { return ir::uses(factor, axis); };
+    if (std::ranges::none_of(reducer.axes, is_used)) {
+      total = total * factor;
+    } else {
+      term = term.defined() ? term * factor : factor;
+    }
+  }
+  reducer.term = std::move(term);
+  stage.body = ir::substitute(stage.body, {{reducer.total, total}});
+}
+
 Expr stage_operand(State& state, Stage& host, int loop, const Expr& value,
                    const std::vector<Expr>& side, const Expr& depth, bool depth_last, bool needed) {
   std::vector<std::vector<Expr>> groups;

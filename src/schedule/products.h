@@ -27,6 +27,9 @@ using Varies = std::function<bool(const Expr& factor, int direction)>;
 /// of them not along the columns and the other not along the rows.
 std::optional<Operands> find_operands(const Reducer& reducer, const Varies& varies);
 
+/// A factor that no reduction axis changes multiplies the total instead.
+void move_scales_out(Stage& stage);
+
 /// Makes `value`, a part of the host's term, a shared stage at `loop`, and returns the read that
 /// stands for it. The axes of `side` become one; it and `depth` are the last two.
 Expr stage_operand(State& state, Stage& host, int loop, const Expr& value,

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "ir/definition.h"
+#include "schedule/arrangement.h"
 #include "schedule/indices.h"
 #include "target/matrix.h"
 
@@ -150,8 +151,12 @@ struct State {
   std::vector<Tensor> outputs;
   /// Set by the defaults: a run-time extent, if they would do better knowing that it is small.
   Expr open_rows;
+  /// The bounds on it, from the least, for each of which they want a variant.
+  std::vector<std::int64_t> few_rows;
   /// If not 0, the defaults take that extent to be about this, and no larger.
   std::int64_t most_rows = 0;
+  /// Set by the defaults: the planes whose order in memory they chose.
+  std::vector<Arrangement> arrangements;
 
   std::list<Stage>& stages() { return stages_; }
   const std::list<Stage>& stages() const { return stages_; }

@@ -167,6 +167,27 @@ void add_paired_arithmetic(std::vector<Row>& rows) {
   }
 }
 
+/// ptxas finds neither by itself. It folds a repeated half into the instruction that uses it.
+void add_bit_moves(std::vector<Row>& rows) {
+  const DType word = ir::uint32();
+  rows.push_back({"mask_and_flip",
+                  {word, word, word},
+                  [](Arguments x) { return (x[0] & x[1]) ^ x[2]; },
+                  std::nullopt,
+                  ptx("lop3.b32 %0, %1, %2, %3, 0x6a;", "rrrr")});
+  for (const int half : {0, 1}) {
+    rows.push_back(
+        {fmt::format("repeat_half_{}", half),
+         {word},
+         [=](Arguments x) { return ((x[0] >> (16 * half)) & 0xffff) * 0x10001; },
+         std::nullopt,
+         ptx(fmt::format(
+                 "{{ .reg .b16 h0, h1; mov.b32 {{h0, h1}}, %1; mov.b32 %0, {{h{0}, h{0}}}; }}",
+                 half),
+             "rr")});
+  }
+}
+
 void add_extremes(std::vector<Row>& rows) {
   for (const Op op : {Op::Min, Op::Max}) {
     rows.push_back(
@@ -184,6 +205,7 @@ const std::vector<Row>& table() {
     add_dot_products(all);
     add_conversions(all);
     add_paired_arithmetic(all);
+    add_bit_moves(all);
     add_extremes(all);
     // The one row that is not exact: it is within two units in the last place.
     all.push_back({"near_exp2",

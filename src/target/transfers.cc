@@ -122,9 +122,10 @@ Row publish_stores() {
   return make("publish_stores", Effect::None, "fence.proxy.async.shared::cta;");
 }
 
-Row await_launch() {
-  return make("await_launch", Effect::None,
-              "griddepcontrol.launch_dependents;\ngriddepcontrol.wait;");
+Row await_launch() { return make("await_launch", Effect::None, "griddepcontrol.wait;"); }
+
+Row allow_launch() {
+  return make("allow_launch", Effect::None, "griddepcontrol.launch_dependents;");
 }
 
 Row set_registers(int count, bool takes) {

@@ -27,8 +27,9 @@ Row wait_for_signal();
 Row converge(int threads = 0);
 /// Shows this thread's stores to shared memory to the fetch and matrix units.
 Row publish_stores();
-/// Lets the next kernel start early, and waits for the end of the one before. A kernel that starts
-/// early itself must not touch global memory before this.
+/// Once every block has come here, the next kernel may start, if it is one that starts early.
+Row allow_launch();
+/// Waits for the end of the kernel before. One that starts early must touch no memory until then.
 Row await_launch();
 /// Takes the same as `fetch`, but only brings the box nearer. It may come before `await_launch`.
 Row prefetch(const std::vector<int>& box);

@@ -138,7 +138,8 @@ class Builder {
     const auto shares_sum = [](const Loop& loop) {
       return loop.reduces && loop.mark == Mark::Thread;
     };
-    return target_.has(runtime::Feature::Tma) && threads % kProducers == 0 &&
+    return target_.has(runtime::Feature::Tma) &&
+           threads % (root.matrix ? root.matrix->shape.threads : kProducers) == 0 &&
            threads + kProducers <= target_.limits.threads && stages.size() > 1 &&
            std::ranges::count(root.loops, Mark::Pipeline, &Loop::mark) == 1 &&
            depth > root.first_reduce &&

@@ -117,6 +117,12 @@ void issue_fetches(const TileKernel& kernel, const Tile& tile, const ir::Place& 
   const int blocks = fetch.is_shared ? kernel.cluster() : 1;
   const target::Row row =
       only_hints ? target::prefetch(fetch.box) : target::fetch(fetch.box, blocks);
+  const bool differs_by_block =
+      std::ranges::any_of(kernel.tiles.front().loops, [&](const Loop& loop) {
+        const auto uses_loop = [&](const Expr& start) { return ir::uses(start, loop.var); };
+        return loop.mark == Mark::Block && loop.dimension != ir::kCluster &&
+               std::ranges::any_of(fetch.origin, uses_loop);
+      });
   const ir::Place tensor = {bindings.buffer_of(fetch.tensor), ir::make_index(0), kAlignedBytes};
   const std::int64_t each = kAlignedBytes * 8 / tile.buffer->type.bits();
   for (std::int64_t first = 0; first < tile.region.back().size(); first += tile.pitch()) {
@@ -129,6 +135,8 @@ void issue_fetches(const TileKernel& kernel, const Tile& tile, const ir::Place& 
       start = start + kernel.cluster_loop()->var * (tile.lines() / blocks * tile.pitch() / each);
     }
     out.emplace_back(ir::Issue{row, {{tile.buffer, start, kAlignedBytes}, tensor, signal}, origin});
+    // What all blocks want is in the cache, and only its description is worth a hint.
+    if (only_hints && !differs_by_block) break;
   }
 }
 

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -22,9 +21,6 @@ namespace lanewise::tile {
 namespace {
 
 using schedule::Stage;
-
-/// A product whose number of rows is open has a variant for each of these bounds on it.
-constexpr std::array<std::int64_t, 2> kFewRows = {128, 512};
 
 const ir::Extern& extern_of(const Stage& stage) {
   return std::get<ir::Extern>(stage.tensor->definition);
@@ -143,7 +139,8 @@ ir::Variant lower_variant(schedule::State& state, VariantPlan plan,
     if (!kernel.starts_early &&
         (follows_roles || (stage.is_brief && target.has(runtime::Feature::Tma)))) {
       kernel.starts_early = true;
-      kernel.body.insert(kernel.body.begin(), ir::Issue{target::await_launch()});
+      kernel.body.insert(kernel.body.begin(),
+                         {ir::Issue{target::allow_launch()}, ir::Issue{target::await_launch()}});
     }
     kernel.wide_indices = plan.wide_indices;
     plan.bindings.declare(kernel);
@@ -160,12 +157,13 @@ Lowered lower(const Schedule& schedule, const std::vector<Tensor>& arguments,
   schedule::State state(schedule.state(), &chooser);
   complete(state, arguments, target);
   Lowered lowered;
+  lowered.arrangements = state.arrangements;
   std::vector<ir::Variant>& variants = lowered.program.variants;
-  for (const std::int64_t most : kFewRows) {
-    if (!state.open_rows.defined()) break;
+  for (const std::int64_t most : state.few_rows) {
     chooser.suffix = lowered.suffixes.emplace_back(fmt::format("@{}", most));
     schedule::State few(schedule.state(), &chooser);
     few.most_rows = most;
+    few.arrangements = state.arrangements;
     complete(few, arguments, target);
     VariantPlan plan = plan_variants(few, target).front();
     plan.conditions.push_back({define::host_index(state.open_rows) <= most,

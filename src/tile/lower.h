@@ -6,6 +6,7 @@
 #include "ir/program.h"
 #include "lanewise/schedule.h"
 #include "runtime/capabilities.h"
+#include "schedule/arrangement.h"
 #include "schedule/choices.h"
 
 namespace lanewise::tile {
@@ -18,6 +19,8 @@ struct Lowered {
   std::string tiles;
   /// The first variants make choices of their own, whose names end in these.
   std::vector<std::string> suffixes;
+  /// The planes that the program reads in another order.
+  std::vector<schedule::Arrangement> arrangements;
 };
 
 /// Completes the schedule with defaults and distributes it to threads. `arguments` are the tensors

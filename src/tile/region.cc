@@ -200,6 +200,11 @@ class Placer {
   /// Rows of whole words can be copied and read a word at a time.
   void pad_to_words(Footprint& row) const {
     const std::int64_t word = schedule::word_lanes(tile_.stage.tensor->type);
+    const Tensor& tensor = tile_.stage.tensor;
+    const std::int64_t access = schedule::access_lanes(tensor->type);
+    if (kernel_.has_roles && ir::is_int(tensor->shape.back(), access) && !is_operand(tile_)) {
+      row = layout::dense(ir::make_index(0), access);  // A fetch takes no less.
+    }
     const std::int64_t size = row.size();
     if (size == row.run() && 2 * size > word)
       row = layout::dense(row.base, (size + word - 1) / word * word);

@@ -227,6 +227,8 @@ void Roles::run(const ir::Block& hints, ir::Block producer, ir::Block consumer,
   out.emplace_back(ir::If{thread_ == consumers_, ir::substitute(first_round, {}), {}});
   publish_signals(context_.kernel, out);
   out.emplace_back(ir::Issue{target::await_launch()});
+  // Any sooner, blocks of several later kernels would pile up on the processors that free first.
+  producer.emplace_back(ir::Issue{target::allow_launch()});
   if (blocks > 1) {
     // A block must not end while others may yet signal to it.
     ir::Block drain;

@@ -39,13 +39,16 @@ CUtensorMap encode(const Driver& cu, const TensorMap& map, const std::vector<std
     box.at(at) = map.box[axis];
     steps.at(at) = 1;
   }
+  // A swizzled box has short rows, whose next bytes the next step wants.
+  const CUtensorMapL2promotion promotion = map.swizzle_bytes != 0
+                                               ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B
+                                               : CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes a device address as a pointer.
   void* const base = reinterpret_cast<void*>(address);
   cu.check(cu.cuTensorMapEncodeTiled(&encoded, type_of(map.element_bytes), shape.size(), base,
                                      extents.data(), strides.data(), box.data(), steps.data(),
                                      CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_of(map.swizzle_bytes),
-                                     CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
-                                     CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+                                     promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
            "describe a tensor for fetching");
   return encoded;
 }

@@ -1,0 +1,169 @@
+"""Repacked weights that CUDA's matrix units take from registers, decoded on the way."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from support.formats import assert_is_product, sample
+from test_matrix_units import (
+    MNEMONICS,
+    assert_equal,
+    on_both,
+    on_hopper,
+    product,
+    times,
+    units,  # noqa: F401
+)
+from test_matrix_units import sample as small_numbers
+
+import lanewise as lw
+
+BF16 = ml_dtypes.bfloat16
+
+
+def f32(x):
+    return x.astype("float32")
+
+
+def layer(format, shape, batch, dtype, finish=lambda total, n: total):
+    X = lw.placeholder((batch, shape[1]), dtype, name="X")
+    W = lw.placeholder(shape, format, name="W", repacked=True)
+    k = lw.reduce_axis(shape[1], name="k")
+
+    def element(m, n):
+        return finish(lw.sum(f32(X[m, k]) * f32(W[n, k].astype(dtype)), axis=k), n)
+
+    return X, W, lw.compute((batch, shape[0]), element, name="Y")
+
+
+def repacked(target, kernel, W, it):
+    return kernel.repack(W, it.on("reference" if target.simulated else "cuda"))
+
+
+def activations(*shape):
+    return np.random.default_rng(1).normal(size=shape).astype(BF16)
+
+
+@on_hopper
+@pytest.mark.parametrize(
+    ("format", "dtype"),
+    [
+        ("gptq:bfloat16=1,group=32", BF16),
+        ("gptq:group=32", BF16),
+        ("gptq:bits=2,group=32", np.float16),
+        ("awq:bits=8,group=32", np.float16),
+        ("q4_0", BF16),
+        ("q4_0", np.float16),
+        ("q5_0", BF16),
+        ("q8_0", np.float16),
+        ("ocp_mxfp4", BF16),
+        ("ocp_mxfp8", BF16),
+    ],
+)
+def test_each_weight_is_rounded_once(units, target, format, dtype):  # noqa: F811
+    """The scales are any bits, and each row of X picks one column of the weights."""
+    it = sample(format, (96, 32))
+    X, W, Y = layer(it.format, (96, 32), 32, dtype)
+    kernel = units.build(Y, [X, W, Y])
+    y = kernel(np.eye(32, dtype=dtype), repacked(target, kernel, W, it)).T
+    with np.errstate(all="ignore"):
+        expected = f32(it.values.astype(dtype))
+    finite = np.isfinite(expected).all(axis=1)
+    assert finite.sum() > 24
+    np.testing.assert_array_equal(y[finite], expected[finite])
+    assert not np.isfinite(y[~finite]).any()
+
+
+@on_both
+@pytest.mark.parametrize(
+    ("format", "shape", "batch"),
+    [
+        ("gptq", (40, 1152), 1),
+        ("q4_0", (21, 576), 5),
+        ("q3_k", (32, 512), 16),
+        ("nvfp4", (72, 256), 24),
+        ("iq4_nl", (16, 96), 70),
+    ],
+)
+def test_sizes_that_no_tile_divides(units, target, format, shape, batch):  # noqa: F811
+    it = sample(format, shape, tame=True)
+    X, W, Y = layer(it.format, shape, batch, BF16, lambda total, n: total.astype(BF16))
+    kernel = units.build(Y, [X, W, Y], unit="mma" if batch <= 16 else "best")
+    x = activations(batch, shape[1])
+    assert_is_product(kernel(x, repacked(target, kernel, W, it)), x, it.values)
+
+
+@on_hopper
+@pytest.mark.parametrize(
+    "choices",
+    [
+        {"wgmma": 0, "rows": 16, "row_groups": 7, "depth_groups": 2, "slots": 2},
+        {"wgmma": 0, "rows": 64, "row_groups": 1, "depth_groups": 2, "parts": 2},
+        {"wgmma": 1, "row_groups": 1, "depth_groups": 2, "parts": 2, "slots": 2},
+    ],
+)
+def test_groups_and_blocks_share_the_sum(target, choices):
+    it = sample("gptq", (72, 1280), tame=True)
+    X, W, Y = layer(it.format, (72, 1280), 12, BF16, lambda total, n: total.astype(BF16))
+    kernel = target.build(Y, [X, W, Y], choices=choices)
+    assert "computed by producer" not in kernel.report()
+    x = activations(12, 1280)
+    assert_is_product(kernel(x, repacked(target, kernel, W, it)), x, it.values)
+
+
+@on_hopper
+def test_one_repacking_serves_every_batch(target):
+    it = sample("q4_0", (24, 128), tame=True)
+    X, W, Y = layer("q4_0", (24, 128), lw.var("m"), BF16, lambda total, n: total.astype(BF16))
+    kernel = target.build(Y, [X, W, Y])
+    assert all(mnemonic in kernel.source for mnemonic in MNEMONICS.values())
+    w = repacked(target, kernel, W, it)
+    for batch in (0, 3, 17, 100, 300):
+        x = activations(batch, 128)
+        assert_is_product(kernel(x, w), x, it.values)
+    X, W, Y = layer("q4_0", (24, 128), 1, BF16, lambda total, n: total.astype(BF16))
+    x = activations(1, 128)
+    assert_is_product(target.build(Y, [X, W, Y])(x, w), x, it.values)
+
+
+@on_hopper
+def test_other_stages_read_the_same_planes(target):
+    it = sample("q4_0", (20, 64), tame=True)
+    X, W, Y = layer("q4_0", (20, 64), 2, BF16, lambda total, n: total.astype(BF16))
+    Values = lw.compute((20, 64), lambda n, k: W[n, k], name="Values")
+    kernel = target.build([Y, Values], [X, W, Y, Values])
+    x = activations(2, 64)
+    y, values = kernel(x, repacked(target, kernel, W, it))
+    assert_is_product(y, x, it.values)
+    np.testing.assert_array_equal(values, it.values)
+
+
+@on_hopper
+@pytest.mark.parametrize(
+    ("unit", "a_type", "b_type", "slots"),
+    [
+        ("wgmma", "int4", "bfloat16", 2),
+        ("wgmma", "int8", "int8", None),
+        ("mma", "float16", "float16", 3),
+    ],
+)
+def test_a_hand_schedule_shares_a_sum_among_groups(units, unit, a_type, b_type, slots):  # noqa: F811
+    A = lw.placeholder((136, 192), a_type, name="A")
+    B = product(136, 16, 192, b_type)[1]
+    k = lw.reduce_axis(192, name="k")
+    total = "int32" if b_type == "int8" else "float32"
+    Y = lw.compute(
+        (136, 16), lambda i, j: lw.sum(A[i, k].astype(total) * B[j, k].astype(total), axis=k)
+    )
+    s = lw.Schedule(Y)
+    stage = s[Y]
+    rounds, rows = stage.split(stage.axes[0], factor=64)
+    steps, depth = stage.split(stage.reduce_axes[0], factor=32)
+    steps, groups = stage.split(steps, factor=2)
+    stage.reorder(rounds, steps, groups, rows, stage.axes[1], depth)
+    stage.bind(groups, "threadIdx.z")
+    stage.tensorize([rows, stage.axes[1], depth], unit)
+    s[s.cache_read(B, "shared", [Y])].compute_at(stage, steps)
+    if slots:
+        stage.pipeline(steps, slots)
+    a, b = small_numbers(a_type, 136, 192), small_numbers(b_type, 16, 192)
+    assert_equal(units.build(s, [A, B, Y], unit=unit)(a, b), times(a, b))
