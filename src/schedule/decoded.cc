@@ -80,7 +80,8 @@ class Finder {
   /// Takes scales and offsets off `found.weight`.
   void strip(Decoded& found) {
     const Expr node = found.weight;
-    if ((found.codes = codes_of(node))) {
+    found.codes = codes_of(node);
+    if (found.codes) {
       share(found.codes->zero, found);
       return;
     }
@@ -164,7 +165,7 @@ class Finder {
   std::optional<Codes> codes_of(const Expr& node) {
     std::optional<Linear> form = linear(node, kDeepestCodes);
     if (!form || form->reads.empty()) return std::nullopt;
-    std::ranges::stable_sort(form->reads, {}, [](const auto& entry) { return entry.second; });
+    std::ranges::sort(form->reads, {}, [](const auto& entry) { return entry.second; });
     Codes codes = {{}, 0, analyzer_.simplify(-form->rest)};
     for (const auto& [read, times] : form->reads) {
       const bool is_last = codes.fields.size() + 1 == form->reads.size();
@@ -205,8 +206,8 @@ std::optional<Decoded> find_decoded(const Stage& stage) {
   factors.resize(factors.size() - common.size());
 
   std::vector<Expr> axes = long_axes(stage);
-  std::ranges::reverse(axes);
-  std::ranges::stable_sort(axes, std::greater(), [](const Expr& e) { return estimate({e}); });
+  std::ranges::sort(axes, std::greater(),
+                    [&](const Expr& e) { return std::pair(estimate({e}), loop_of(stage, e)); });
   for (const Expr& axis : axes) {
     const auto uses_axis = [&](const Expr& factor) { return ir::uses(factor, axis); };
     const auto factor = std::ranges::find_if(factors, uses_axis);

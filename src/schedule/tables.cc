@@ -77,7 +77,7 @@ Expr share_table(State& state, Stage& host, int loop, const Table& table, int fa
   // Entries of a word each lie in different banks, whichever the threads ask for.
   const Expr entry = factor == 0 ? table.entry : (table.entry * factor).astype(ir::int32());
   const Stage& shared = add_shared(state, host, loop, host.name() + ".table", {table.axis}, entry);
-  const Expr read = ir::make_read(shared.tensor, {table.index});
+  Expr read = ir::make_read(shared.tensor, {table.index});
   if (factor == 0) return read;
   const Expr whole = read.astype(ir::integer(8, true)).astype(ir::float32());
   return factor == 1 ? whole : whole * (1.0 / factor);
