@@ -218,7 +218,7 @@ def test_a_message_may_quote_any_name():
 
 def test_errors_share_a_base_and_cross_processes():
     kinds = [getattr(lw, name) for name in lw.__all__ if name.endswith("Error")]
-    assert len(kinds) == 8
+    assert len(kinds) == 9
     for kind in kinds:
         assert inspect.getmodule(kind) is lw
         copy = pickle.loads(pickle.dumps(kind("what")))

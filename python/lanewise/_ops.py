@@ -1,12 +1,9 @@
-"""Takes any kind of array to the kernels of src/ops."""
+"""Takes any kind of array to the kernels of src/ops. Importing this does not import NumPy."""
 
 from typing import Any
 
-import numpy as np
-
 from lanewise import _core
 from lanewise._core import ArgumentError, Array, Device, Quantized, Target
-from lanewise._interop import adopt, as_array
 from lanewise._torch import torch_for
 
 DLPACK_CUDA = 2
@@ -34,6 +31,8 @@ def linear(x: Any, w: Quantized, activations: object = None) -> Any:
     if len(products) == 1:
         kernel, weights = products[0]
         return reshaped(kernel(reshaped(x, of_x), weights), shape)
+    from lanewise._interop import adopt, as_array
+
     y = _core.linear(as_array(x, "linear: x"), w, activations)
     return y if isinstance(x, Array) else adopt(y, x)
 
@@ -45,6 +44,10 @@ def dequantize(w: Quantized) -> Array:
 
 def quantize(x: Any, format: str, device: Target | Device | str | None = None) -> Quantized:
     """`x` in a format that has an encoder: on `device`, or else where `x` is or on the best one."""
+    import numpy as np
+
+    from lanewise._interop import as_array
+
     if isinstance(x, np.ndarray) and x.dtype == np.float64:
         x = x.astype(np.float32)  # Encoders start from float32, and not every device has float64.
     return _core.quantize(as_array(x, "quantize: x"), format, device)
