@@ -9,6 +9,7 @@ import math
 import ml_dtypes  # noqa: F401  Gives NumPy the names of the narrow types.
 import numpy as np
 import pytest
+from support.cases import has_float64
 
 import lanewise as lw
 
@@ -452,3 +453,14 @@ def test_the_bytes_of_a_half_word_trade_places(target, way, result):
     Y = lw.extern((64,), result, [X], swap)
     x = np.arange(64, dtype=np.uint16) * 1021
     np.testing.assert_array_equal(target.build(Y, [X, Y])(x), x.byteswap())
+
+
+@pytest.mark.parametrize("first", ["int32", "uint32", "int64"])
+@pytest.mark.parametrize("last", ["int32", "uint32", "uint64"])
+def test_an_integer_keeps_its_rounding_on_the_way_through_a_float(target, first, last):
+    """Mesa takes the two conversions for none."""
+    through = "float64" if first == "int64" and has_float64(target) else "float32"
+    X = lw.placeholder((64,), first)
+    Y = lw.compute((64,), lambda i: X[i].astype(through).astype(last))
+    x = np.arange(64, dtype=first) + (2**30 if last != "uint64" or first != "int64" else 2**60)
+    np.testing.assert_array_equal(target.build(Y, [X, Y])(x), x.astype(through).astype(last))

@@ -114,7 +114,10 @@ Id conversion(Assembler& out, Id value, DType from, DType to) {
   }
   if (from.is_float()) {
     if (to.is_float()) return out.value(OpFConvert, to, {value});
-    return out.value(to.is_signed_integer() ? OpConvertFToS : OpConvertFToU, to, {value});
+    // Mesa would drop the rounding of an integer that becomes a float and then an integer again.
+    const Id whole = out.value(to.is_signed_integer() ? OpConvertFToS : OpConvertFToU, to, {value});
+    out.decorate(whole, spv::Decoration::NoContraction);
+    return whole;
   }
   if (to.is_float()) {
     return out.value(from.is_signed_integer() ? OpConvertSToF : OpConvertUToF, to, {value});
