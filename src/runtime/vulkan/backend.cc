@@ -15,14 +15,14 @@ namespace vulkan {
 namespace {
 
 struct OpenDevice : Context {
-  using Module = Owned<VkShaderModule>;
+  using Module = std::optional<Words>;
   using Pipeline = std::shared_ptr<vulkan::Pipeline>;
   using Context::Context;
 
   std::unique_ptr<Block> make_block(std::size_t capacity) { return blocks.make(capacity); }
-  Module compile(const Plan& plan) const { return create_module(*this, plan); }
+  static Module compile(const Plan& plan) { return words_of(plan); }
   Pipeline compile(const Module& module, const Plan& plan, const Launch& launch) const {
-    return create_pipeline(*this, module.get(), plan, launch);
+    return create_pipeline(*this, module.value(), plan, launch);
   }
 
   BlockSource blocks{*this};

@@ -7,6 +7,8 @@
 
 #include "lanewise/error.h"
 
+#include "runtime/vulkan/entry_point.h"
+
 namespace lanewise::runtime::vulkan {
 namespace {
 
@@ -44,11 +46,7 @@ Owned<VkPipelineLayout> create_layout(const Context& context, const Launch& laun
                         "lay out a kernel's arguments");
 }
 
-}  // namespace
-
-Owned<VkShaderModule> create_module(const Context& context, const Plan& plan) {
-  std::vector<std::uint32_t> words(plan.code.size() / 4);
-  std::memcpy(words.data(), plan.code.data(), words.size() * 4);
+Owned<VkShaderModule> create_module(const Context& context, const Words& words) {
   return context.create(context.vk.vkCreateShaderModule, context.vk.vkDestroyShaderModule,
                         {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                          .codeSize = words.size() * 4,
@@ -56,8 +54,17 @@ Owned<VkShaderModule> create_module(const Context& context, const Plan& plan) {
                         "load a kernel");
 }
 
-std::shared_ptr<Pipeline> create_pipeline(const Context& context, VkShaderModule module,
+}  // namespace
+
+Words words_of(const Plan& plan) {
+  Words words(plan.code.size() / 4);
+  std::memcpy(words.data(), plan.code.data(), words.size() * 4);
+  return words;
+}
+
+std::shared_ptr<Pipeline> create_pipeline(const Context& context, const Words& code,
                                           const Plan& plan, const Launch& launch) {
+  const Owned<VkShaderModule> module = create_module(context, with_one_entry(code, launch.entry));
   auto result = std::make_shared<Pipeline>();
   result->bindings = launch.bindings;
   result->set_layout = create_set_layout(context, launch);
@@ -67,7 +74,7 @@ std::shared_ptr<Pipeline> create_pipeline(const Context& context, VkShaderModule
       .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
       .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
                 .stage = VK_SHADER_STAGE_COMPUTE_BIT,
-                .module = module,
+                .module = module.get(),
                 .pName = launch.entry.c_str()},
       .layout = result->layout.get()};
   const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo subgroups{

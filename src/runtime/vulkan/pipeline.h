@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <vector>
 
@@ -16,9 +17,11 @@ struct Pipeline {
   Owned<VkPipeline> pipeline;
 };
 
-Owned<VkShaderModule> create_module(const Context& context, const Plan& plan);
+using Words = std::vector<std::uint32_t>;
 
-std::shared_ptr<Pipeline> create_pipeline(const Context& context, VkShaderModule module,
+Words words_of(const Plan& plan);
+
+std::shared_ptr<Pipeline> create_pipeline(const Context& context, const Words& code,
                                           const Plan& plan, const Launch& launch);
 
 }  // namespace lanewise::runtime::vulkan
