@@ -5,15 +5,11 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
+from support.reports import launches
 
 import lanewise as lw
 
 RNG = np.random.default_rng(0)
-
-
-def launches(kernel):
-    """In the first variant."""
-    return int(re.search(r"(\d+) launch", kernel.report()).group(1))
 
 
 def integers(shape, dtype="int8"):
@@ -265,3 +261,12 @@ def test_large_tiles_without_matrix_units(target, dtype):
     units = {} if target.kind == "reference" else {"disable": ["mma", "wgmma", "coopmat"]}
     result = target.build(Y, [X, W, Y], **units)(x, w)
     np.testing.assert_array_equal(result, x.astype(total) @ w.astype(total).T)
+
+
+def test_wide_totals_are_exchanged_in_a_very_small_shared_memory():
+    X = lw.placeholder((4, 300), "int64x2", name="X")
+    k = lw.reduce_axis(300)
+    Y = lw.compute((4,), lambda i: lw.sum(X[i, k], axis=k), name="Y")
+    kernel = lw.build(Y, [X, Y], lw.Target("vulkan:baseline", limits={"shared_bytes": 1024}))
+    x = RNG.integers(-(2**50), 2**50, (4, 300, 2))
+    np.testing.assert_array_equal(kernel.simulate(x), x.sum(1))

@@ -274,3 +274,15 @@ def test_a_local_stage_past_what_every_api_holds_is_refused():
     s = lw.Schedule(Y)
     s[s.cache_read(X, "local", [Y])].compute_at(s[Y], s[Y].axes[0])
     assert "needs 8196 bytes of local memory; a thread has 8192" in refusal(s, [X, Y])
+
+
+def test_idle_blocks_of_an_update_leave_alone_the_element_that_another_writes(target):
+    X = lw.placeholder((2,), "int32", name="X")
+    Y = lw.update(X, (1,), lambda i: (i + 1, X[i + 1] + 5), name="Y")
+    s = lw.Schedule(Y)
+    rest, block = s[Y].split(s[Y].axes[0], factor=8)
+    s[Y].bind(block, "blockIdx.x")
+    s[Y].unroll(s[Y].split(rest, factor=2)[1])
+    x = np.array([1, 2], np.int32)
+    target.build(s, [X])(x)
+    assert list(x) == [1, 7]

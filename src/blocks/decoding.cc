@@ -169,6 +169,25 @@ Expr rounded_weight(const Tensor& weights, const Expr& row, const Expr& column, 
   return rounded(weights(row, column));
 }
 
+bool is_nibble(const Expr& value, const Expr& column) {
+  std::vector<int> code_bits;
+  bool has_table = false;
+  ir::visit(value, [&](const Expr& node) {
+    has_table = has_table || node->op == Op::Lookup;
+    if (node->op == Op::Read && !node->operands.empty() &&
+        ir::same(node->operands.back(), column)) {
+      code_bits.push_back(node->type.bits());
+    }
+  });
+  return !has_table && code_bits.size() == 1 && code_bits[0] <= 4;
+}
+
+bool scales_nibbles(const Tensor& weights) {
+  const auto& stage = std::get<ir::Compute>(weights->definition);
+  return (stage.body->op == Op::Mul || stage.body->op == Op::MulRn) &&
+         is_nibble(stage.body, stage.axes[1]);
+}
+
 NamedTensors define_encoding(const Format& format, const Tensor& x) {
   NamedTensors stored = format.record->declared.encode(x, format.options());
   const auto tensors = std::views::values(stored);

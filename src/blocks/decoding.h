@@ -39,6 +39,12 @@ Tensor define_decoding(const Format& format, const Shape& shape, const std::stri
 Expr rounded_weight(const Tensor& weights, const Expr& row, const Expr& column, DType type,
                     std::int64_t run);
 
+/// Whether all that `value` reads at `column` is one code of at most 4 bits, and it has no table.
+/// Such values are the cheapest to decode to 16 bits.
+bool is_nibble(const Expr& value, const Expr& column);
+/// Whether each of the repacked weights is a multiple of such a value.
+bool scales_nibbles(const Tensor& weights);
+
 /// The stored tensors that encode the float32 matrix `x`, with every rounding as it is written.
 NamedTensors define_encoding(const Format& format, const Tensor& x);
 

@@ -178,12 +178,12 @@ class CollectiveLowering {
   }
 
   /// Combines the values of `width` neighbouring members of a group within a subgroup. If `alike`,
-  /// partners order their operands alike, since zeros and NaN do not commute bit for bit.
+  /// partners order their operands alike, since the extremum of two zeros does not commute.
   Expr butterfly(const ir::AllReduce& reduce, Expr value, int width, bool alike, ir::Block& out) {
     for (int mask = reduce.stride; mask < width * reduce.stride; mask *= 2) {
       value = named(value, out);
       const Expr other = shuffled(value, mask, out);
-      if (alike && value.dtype().is_float()) {
+      if (alike && value.dtype().is_float() && reduce.op != ir::Op::Add) {
         const Expr lower = analyzer_.simplify(kernel_.thread % (2 * mask) < mask);
         value = ir::make(reduce.op, {where(lower, value, other), where(lower, other, value)});
       } else {

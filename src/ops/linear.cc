@@ -11,7 +11,7 @@ namespace {
 
 /// Up to this many rows, each number has a kernel of its own.
 constexpr std::int64_t kLargestExactBatch = 16;
-/// With fewer rows, a cooperative matrix would mostly multiply padding.
+/// With fewer rows, a matrix unit would mostly multiply padding.
 constexpr std::int64_t kSmallestMatrixBatch = 8;
 /// The fewest terms whose total is worth scaling.
 constexpr std::int64_t kScaledRun = 32;
@@ -52,10 +52,11 @@ bool has(const Target& target, const std::string& feature) {
 }
 
 /// Matrix units take both factors in one 16-bit type.
-bool rounds_weights(const LinearForm& form, const Target& target) {
+bool rounds_weights(const LinearForm& form, const Tensor& w, const Target& target) {
   const bool is_many = form.batch.value_or(kSmallestMatrixBatch) >= kSmallestMatrixBatch;
   return form.dtype.bits() == 16 && !form.int8_activations &&
-         (has(target, "mma") || (is_many && has(target, "coopmat")));
+         (is_many ? has(target, "mma") || has(target, "coopmat")
+                  : has(target, "mma") && blocks::scales_nibbles(w));
 }
 
 }  // namespace
@@ -72,7 +73,7 @@ Linear define_linear(const LinearForm& form, const Target& target) {
   const std::int64_t spare =
       target.limits().at("buffers") - std::ssize(ir::decoding_of(w)->storage) - 1;
   const Element activation = form.int8_activations ? as_int8(x, form.columns, spare) : plain;
-  const bool rounds = rounds_weights(form, target);
+  const bool rounds = rounds_weights(form, w, target);
   // With few rows, there are fewer totals to scale than weights.
   const bool scales_totals = form.batch && *form.batch <= kLargestExactBatch && has(target, "mma");
   const Expr k = reduce_axis(form.columns, "k");

@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "lanewise/error.h"
+#include "schedule/cutoffs.h"
 #include "schedule/defaults.h"
 #include "schedule/fusion.h"
 
@@ -108,6 +109,7 @@ void complete(State& state, const std::vector<Tensor>& arguments,
     for_each_expression(stage, [&](Expr& e) { e = read_arranged(e, state.arrangements); });
   }
   for (Stage* cache : caches) narrow(state, *cache);
+  find_cutoffs(state);
 }
 
 }  // namespace lanewise::schedule

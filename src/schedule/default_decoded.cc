@@ -104,7 +104,7 @@ void size_work(Plan& plan, const Stage& stage, const runtime::Capabilities& targ
   const std::int64_t vectors = plan.vectors.empty() ? 1 : estimate({plan.vectors.back()});
   // Lavapipe's subgroups are the vector lanes of a small processor, with few registers.
   const bool is_small = target.limits.subgroup_size > 0 && target.limits.subgroup_size < 16;
-  const std::int64_t most = is_small ? 4 : plan.dots ? 16 : 8;
+  const std::int64_t most = is_small ? 4 : 8;
   plan.own_vectors = choose(stage, "vectors", parts_of(vectors, parts_of(vectors, most)),
                             doublings(1, std::min<std::int64_t>(vectors, 16)));
 
@@ -118,16 +118,19 @@ void size_work(Plan& plan, const Stage& stage, const runtime::Capabilities& targ
   const std::int64_t rows =
       estimate(plan.rows) * parts_of(estimate(plan.vectors), plan.own_vectors);
   const std::int64_t busy = kBusyThreads * target.limits.processors;
-  const std::int64_t block =
-      choose(stage, "block", block_threads(target), doublings(32, block_threads(target)));
   plan.own_rows =
-      choose(stage, "rows", is_small || rows * 2 * kSubgroup < busy ? 2 : 4, doublings(1, 16));
+      choose(stage, "rows", is_small || rows * kSubgroup < 4 * busy ? 2 : 4, doublings(1, 16));
   const std::int64_t wanted = round_up(parts_of(busy * plan.own_rows, rows * plan.own_vectors));
-  const std::int64_t longest = std::min(round_up(shares), block);
+  const std::int64_t longest = std::min(round_up(shares), block_threads(target));
   const std::int64_t least = plan.own_vectors > 4 ? 8 : kSubgroup;
   plan.threads =
       choose(stage, "threads", std::min(std::clamp(wanted, least, 4 * kSubgroup), longest),
              doublings(4, longest));
+  // Small blocks spread more evenly over the processors, and wait less at their barriers.
+  const std::int64_t own_block =
+      std::min(4 * std::max(plan.threads, kSubgroup), block_threads(target));
+  const std::int64_t block =
+      choose(stage, "block", own_block, doublings(plan.threads, block_threads(target)));
 
   const std::int64_t room =
       std::min(kMostSharedBytes, target.limits.shared_bytes - kOtherSharedBytes) /
@@ -138,11 +141,10 @@ void size_work(Plan& plan, const Stage& stage, const runtime::Capabilities& targ
   plan.repeats = choose(stage, "repeats", 1, {1, 2, 4});
   const std::int64_t rounds = parts_of(shares, plan.threads * plan.repeats);
   const std::int64_t fitting = std::min(room / (plan.threads * plan.repeats), rounds);
-  const bool is_coalesced = vectors == 1 && plan.share_bytes() <= 2 * kAccessBytes;
 
   std::vector<std::int64_t> others = doublings(1, fitting);
   others.push_back(0);
-  plan.rounds = choose(stage, "rounds", is_coalesced || fitting == 0 ? 0 : 1, others);
+  plan.rounds = choose(stage, "rounds", std::min<std::int64_t>(fitting, 1), others);
   plan.slots = choose(stage, "slots", 0, {1, 2, 3, 4});
 }
 

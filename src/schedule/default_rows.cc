@@ -23,6 +23,8 @@ constexpr std::int64_t kLargestBody = 4096;
 constexpr std::int64_t kMostResults = 8;
 /// With this many rows, a device stays full when each thread takes two.
 constexpr std::int64_t kManyRows = 4096;
+/// Along this many rows, one block that is not full costs little.
+constexpr std::int64_t kLongAxis = 512;
 
 /// How the threads of one row cover it.
 struct Sweep {
@@ -31,12 +33,14 @@ struct Sweep {
   std::int64_t repeats;
 };
 
-/// Threads take `share` vectors each, unless that leaves a row less than a subgroup.
+/// Threads take `share` vectors each, unless that leaves a row less than a subgroup; or less than a
+/// quarter of one, if each thread has many `results` to exchange.
 Sweep choose_sweep(const Stage& stage, std::int64_t lanes, const std::vector<Expr>& columns,
-                   std::int64_t share, std::int64_t body_size,
+                   std::int64_t share, std::int64_t results, std::int64_t body_size,
                    const runtime::Capabilities& target) {
   const std::int64_t vectors = (estimate(columns) + lanes - 1) / lanes;
-  const std::int64_t wanted = std::max(kSubgroup, round_up((vectors + share - 1) / share));
+  const std::int64_t least = results == kMostResults ? kSubgroup / 4 : kSubgroup;
+  const std::int64_t wanted = std::max(least, round_up((vectors + share - 1) / share));
   const std::int64_t most = std::min(round_up(vectors), block_threads(target));
   const std::int64_t threads = choose(stage, "threads", std::min(wanted, most), doublings(4, most));
   const std::int64_t each = (vectors + threads - 1) / threads;
@@ -87,11 +91,17 @@ int sweep_along(Stage& stage, const std::vector<Expr>& columns, const Sweep& swe
 std::optional<int> spread_rows(Stage& stage, const std::vector<Expr>& rows, std::int64_t each,
                                std::int64_t row_threads, const runtime::Capabilities& target) {
   if (rows.empty()) return std::nullopt;
-  int rest = fuse_outermost(stage, rows);
+  // A block stays within a long last axis, so that all of it may lie past a cutoff. Narrow results
+  // need whole words instead.
+  const bool stays = rows.size() > 1 && is_constant({rows.back()}) &&
+                     estimate({rows.back()}) >= kLongAxis && word_lanes(stage.tensor->type) == 1;
+  std::vector<int> blocks = loops_of(stage, rows);
+  if (!stays) blocks = {fuse_outermost(stage, blocks)};
+  int& rest = blocks.back();
   const int own = peel(stage, rest, each, Mark::Unroll);
   const std::int64_t groups = round_up((estimate(rows) + each - 1) / each);
   peel(stage, rest, std::min(block_threads(target) / row_threads, groups), Mark::Thread, 1);
-  mark(stage, rest, Mark::Block);
+  mark(stage, fuse_outermost(stage, blocks), Mark::Block);
   return own;
 }
 
@@ -154,9 +164,9 @@ void schedule_rows(Stage& stage, const runtime::Capabilities& target) {
 
   const std::vector<Expr> columns = swept_axes(stage);
   const std::int64_t results = each * estimate(batch);
-  const Sweep sweep =
-      choose_sweep(stage, reduction_lanes(stage, columns), columns,
-                   std::max<std::int64_t>(kRepeats / each, 2), results * size_of(stage), target);
+  const Sweep sweep = choose_sweep(stage, reduction_lanes(stage, columns), columns,
+                                   std::max<std::int64_t>(kRepeats / each, 2), results,
+                                   results * size_of(stage), target);
   const int repeat = sweep_along(stage, columns, sweep);
   std::vector<int> inner = loops_of(stage, batch);
   for (const int loop : inner) mark(stage, loop, Mark::Unroll);
@@ -189,8 +199,10 @@ void schedule_row_group(State& state, Stage& host, const RowGroup& group,
   const std::vector<Expr> longest = std::ranges::max(sweeps, {}, length).second;
   std::int64_t size = 0;
   for (const auto& [stage, swept] : sweeps) size = std::max(size, size_of(*stage));
-  // Every thread repeats the exchange and the row's own arithmetic, so there are few of them.
-  const Sweep sweep = choose_sweep(host, lanes, longest, kMostKept, size, target);
+  // Every thread repeats the exchange and the row's own arithmetic, so there are few of them,
+  // unless the device is idle anyway.
+  const std::int64_t share = estimate(rows) < target.limits.processors ? kRepeats : kMostKept;
+  const Sweep sweep = choose_sweep(host, lanes, longest, share, 1, size, target);
   for (const auto& [stage, swept] : sweeps) sweep_along(*stage, swept, sweep);
   const std::optional<int> site = spread_rows(host, rows, 1, sweep.threads, target);
   for (Stage* member : group.members) compute_at(state, *member, host, site);

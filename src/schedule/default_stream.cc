@@ -4,6 +4,7 @@
 
 #include "schedule/defaults.h"
 #include "schedule/loops.h"
+#include "schedule/stages.h"
 
 namespace lanewise::schedule {
 namespace {
@@ -15,6 +16,9 @@ constexpr std::int64_t kMostRepeats = 4;
 constexpr std::int64_t kLargestBody = 2048;
 /// With fewer threads than this, a large device is not full.
 constexpr std::int64_t kManyThreads = 1 << 17;
+/// The threads that lie side by side along the columns of a reduction.
+constexpr std::int64_t kLeastAcross = 4;
+constexpr std::int64_t kMostAcross = 32;
 
 struct Vectors {
   std::int64_t lanes;
@@ -87,7 +91,7 @@ void schedule_columns(Stage& stage, const runtime::Capabilities& target) {
   const bool shares =
       vectors < kManyThreads && length >= 64 && exchanged <= target.limits.shared_bytes / 2;
   const std::int64_t across =
-      choose(stage, "threads", std::min({shares ? 32 : block, block, round_up(vectors)}),
+      choose(stage, "threads", std::min({shares ? kMostAcross : block, block, round_up(vectors)}),
              doublings(4, std::min(block, round_up(vectors))));
 
   if (!stage.axes.empty()) {
@@ -106,6 +110,49 @@ void schedule_columns(Stage& stage, const runtime::Capabilities& target) {
                        kMostRepeats * lanes * size_of(stage) <= kLargestBody;
   if (repeats)
     peel(stage, depth, choose(stage, "repeats", kMostRepeats, doublings(1, 16)), Mark::Unroll);
+}
+
+void schedule_column_group(State& state, Stage& host, const RowGroup& group,
+                           const runtime::Capabilities& target) {
+  std::vector<Expr> rows = long_axes(host);
+  const Expr column = rows.back();
+  const std::int64_t lanes = choose_vectors(host).lanes;
+  const std::int64_t vectors = (estimate({column}) + lanes - 1) / lanes;
+  const std::int64_t block = block_threads(target);
+  // Narrow blocks, so that there is one for each processor; but a row's threads read whole sectors.
+  const std::int64_t wanted = round_up(estimate(rows) / lanes / target.limits.processors + 1) / 2;
+  const std::int64_t most = std::min({round_up(vectors), block, kMostAcross});
+  const std::int64_t across =
+      choose(host, "threads", std::min(std::max(wanted, kLeastAcross), most), doublings(1, most));
+  const std::int64_t sharing = std::min(block / across, round_up(estimate(host.reducer->axes)));
+  const auto repeat = [&](Stage& stage, int rest, std::int64_t together, std::int64_t own) {
+    const std::int64_t rounds = round_up((estimate(stage.reducer->axes) + together - 1) / together);
+    const bool is_small = own * lanes * size_of(stage) <= kLargestBody;
+    const std::int64_t repeats = is_small ? std::min(own, rounds) : 1;
+    peel(stage, rest, choose(stage, "repeats", repeats, doublings(1, 16)), Mark::Unroll);
+  };
+
+  int columns = loop_of(host, column);
+  peel(host, columns, lanes, Mark::Vector);
+  const int site = peel(host, columns, across, Mark::Thread);
+  rows.pop_back();
+  std::vector<int> blocks = loops_of(host, rows);
+  blocks.push_back(columns);
+  mark(host, fuse_outermost(host, blocks), Mark::Block);
+  int depth = fuse(host, host.reduce_loops);
+  peel(host, depth, sharing, Mark::Thread, 1);
+  repeat(host, depth, sharing, 2 * kMostRepeats);
+
+  for (Stage* member : group.members) {
+    compute_at(state, *member, host, site);
+    if (!member->reducer) continue;
+    int rest = fuse(*member, member->reduce_loops);
+    const std::int64_t width = std::min(lanes, access_lanes(member->reducer->total->type));
+    peel(*member, rest, width, Mark::Vector);
+    peel(*member, rest, across, Mark::Thread);
+    peel(*member, rest, sharing, Mark::Thread, 1);
+    repeat(*member, rest, width * across * sharing, 1);
+  }
 }
 
 }  // namespace lanewise::schedule

@@ -8,6 +8,7 @@
 #include <bit>
 #include <numeric>
 
+#include "blocks/decoding.h"
 #include "ir/rewrite.h"
 #include "schedule/defaults.h"
 #include "schedule/loops.h"
@@ -106,6 +107,9 @@ std::optional<Product> find_product(const Stage& stage, const Expr& row,
                                 target);
   if (planes.empty() || !shape || shape->a.type.bits() != 16) return std::nullopt;
   if (operands->a->op == ir::Op::Read && operands->a->type == shape->a.type) return std::nullopt;
+  // Plain threads decode other weights faster, and have little to multiply in a thin product.
+  const bool is_thin = is_constant(others) && estimate(others) < shape->columns;
+  if (is_thin && !blocks::is_nibble(operands->a, position_of(k))) return std::nullopt;
   return Product{row, column, k, *operands, planes, *shape, depth, steady};
 }
 

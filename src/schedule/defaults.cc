@@ -13,12 +13,18 @@ namespace lanewise::schedule {
 namespace {
 
 constexpr std::int64_t kBlockThreads = 256;
+/// What a thread needs of shared memory to exchange the widest type.
+constexpr std::int64_t kExchangeBytes = 16;
 constexpr int kAccessBits = 128;
 constexpr int kWordBits = 32;
 /// A reduction this short is a few operations of one thread.
 constexpr std::int64_t kShortReduction = 8;
 /// Enough blocks to fill a large device.
 constexpr std::int64_t kManyBlocks = 512;
+/// Up to this many points take some microseconds, as a launch does.
+constexpr std::int64_t kBriefPoints = 1 << 25;
+/// A term of this many nodes costs as much as loading it.
+constexpr std::int64_t kCheapTerm = 16;
 
 bool needs_default(const Stage& stage) {
   return stage.is_free() && !stage.is_extern() && estimate(stage.axes) > 0;
@@ -28,7 +34,8 @@ bool needs_default(const Stage& stage) {
 /// The parts take chunks in turn, which keeps them aligned whatever the length.
 Stage* factor_reduction(State& state, Stage& stage) {
   const bool along_memory = runs_along_memory(stage);
-  const std::int64_t chunk = along_memory ? 8192 : 128;
+  const std::int64_t cost = std::min<std::int64_t>(round_up(size_of(stage) / kCheapTerm), 8);
+  const std::int64_t chunk = along_memory ? 8192 / cost : 128;
   const std::int64_t results = estimate(stage.axes);
   const std::int64_t blocks = along_memory ? results : (results + 127) / 128;
   const std::vector<Expr>& axes = stage.reducer->axes;
@@ -43,7 +50,12 @@ Stage* factor_reduction(State& state, Stage& stage) {
   return &rfactor(state, stage, split(stage, split(stage, all, chunk).first, parts).second);
 }
 
+void note_length(Stage& stage) {
+  stage.is_brief = is_constant(all_axes(stage)) && estimate(all_axes(stage)) <= kBriefPoints;
+}
+
 void schedule_reduction(Stage& stage, const runtime::Capabilities& target) {
+  note_length(stage);
   if (estimate(stage.reducer->axes) < kShortReduction) {
     schedule_stream(stage, target);
   } else if (runs_along_memory(stage)) {
@@ -79,11 +91,19 @@ void apply_defaults(State& state, const runtime::Capabilities& target) {
     for (Stage* member : group.members) compute_at(state, *member, stage, std::nullopt);
     if (!group.members.empty()) groups.emplace_back(&stage, std::move(group));
   }
-  for (const auto& [host, group] : groups) schedule_row_group(state, *host, group, target);
+  for (const auto& [host, group] : groups) {
+    note_length(*host);
+    if (host->reducer && !runs_along_memory(*host)) {
+      schedule_column_group(state, *host, group, target);
+    } else {
+      schedule_row_group(state, *host, group, target);
+    }
+  }
   // A stage that is added comes before the current one, and gets its loops at once.
   for (Stage& stage : state.stages()) {
     if (!needs_default(stage)) continue;
     if (!stage.reducer || hosts.contains(stage.tensor)) {
+      note_length(stage);
       schedule_stream(stage, target);
     } else if (!schedule_contraction(state, stage, target)) {
       if (Stage* partial = factor_reduction(state, stage)) schedule_reduction(*partial, target);
@@ -100,8 +120,10 @@ std::int64_t assume_rows(State& state, const Expr& axis, const std::vector<std::
 }
 
 std::int64_t block_threads(const runtime::Capabilities& target) {
-  const auto most = static_cast<std::uint64_t>(std::min(kBlockThreads, target.limits.threads));
-  return static_cast<std::int64_t>(std::bit_floor(most));
+  const std::int64_t fitting =
+      std::max<std::int64_t>(target.limits.shared_bytes / kExchangeBytes, 1);
+  const std::int64_t most = std::min({kBlockThreads, target.limits.threads, fitting});
+  return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(most)));
 }
 
 std::int64_t access_lanes(DType type) {
@@ -115,7 +137,10 @@ std::int64_t round_up(std::int64_t value) {
 }
 
 int fuse_outermost(Stage& stage, const std::vector<Expr>& axes) {
-  const std::vector<int> fused = loops_of(stage, axes);
+  return fuse_outermost(stage, loops_of(stage, axes));
+}
+
+int fuse_outermost(Stage& stage, const std::vector<int>& fused) {
   std::vector<int> order = fused;
   std::ranges::copy_if(stage.order, std::back_inserter(order),
                        [&](int loop) { return std::ranges::count(fused, loop) == 0; });

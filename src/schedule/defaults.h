@@ -24,6 +24,9 @@ void schedule_rows(Stage& stage, const runtime::Capabilities& target);
 /// The threads of a row compute each member and then the host.
 void schedule_row_group(State& state, Stage& host, const RowGroup& group,
                         const runtime::Capabilities& target);
+/// A block takes some columns of one row of the host, after computing the members for that row.
+void schedule_column_group(State& state, Stage& host, const RowGroup& group,
+                           const runtime::Capabilities& target);
 /// Operands go through shared memory to tiles of results. False if they cannot.
 bool schedule_tiles(State& state, Stage& stage, const Contraction& axes,
                     const runtime::Capabilities& target);
@@ -58,6 +61,7 @@ std::int64_t word_lanes(DType type);
 std::int64_t round_up(std::int64_t value);
 /// Moves the loops of these axes outside all others, and returns them fused.
 int fuse_outermost(Stage& stage, const std::vector<Expr>& axes);
+int fuse_outermost(Stage& stage, const std::vector<int>& fused);
 /// Splits off `factor` steps with that mark, and returns them. `loop` becomes the rest.
 int peel(Stage& stage, int& loop, std::int64_t factor, Mark mark, int dimension = 0);
 

@@ -21,6 +21,9 @@ using ir::Op;
 constexpr std::int64_t kLargestInlined = 192;
 /// A body that is worth computing again at each of several reads.
 constexpr std::int64_t kLargestRepeated = 12;
+/// A body with more loads is not worth computing again for this many uses.
+constexpr std::size_t kFewLoads = 3;
+constexpr std::int64_t kManyUses = 64;
 
 bool is_slow(const Expr& node) {
   static constexpr std::array kSlow = {Op::Div, Op::DivRn, Op::Sqrt, Op::Rsqrt, Op::Exp,
@@ -42,6 +45,12 @@ bool is_broadcast(const Expr& read, const Stage& reader) {
       all_axes(reader), [&](const Expr& axis) { return is_long(axis) && !ir::uses(read, axis); });
 }
 
+/// Whether a reduction, with no tile to keep them in, would compute each element many times.
+bool is_reused(const Stage& stage, const Stage& reader) {
+  return reader.reducer && estimate(all_axes(reader)) >= kManyUses * estimate(stage.axes) &&
+         !find_contraction(reader);
+}
+
 bool pays_to_inline(const Stage& stage, const std::vector<Stage*>& readers) {
   const std::int64_t size = size_of(stage);
   if (size > kLargestInlined || has_plain_reduction(stage)) return false;
@@ -51,6 +60,7 @@ bool pays_to_inline(const Stage& stage, const std::vector<Stage*>& readers) {
   for (const Stage* reader : readers) {
     const std::vector<Expr> reads = reads_of(*reader, stage.tensor);
     if (reads.size() > 1 || (slow && is_broadcast(reads.front(), *reader))) return false;
+    if (loads.size() > kFewLoads && is_reused(stage, *reader)) return false;
     // A thread writes 32 single bits, and drivers take seconds over that many exact operations.
     if (reader->tensor->type.total_bits() == 1 && ir::contains(stage.body, is_exact)) return false;
   }

@@ -3,6 +3,7 @@
 // memory.
 #include <algorithm>
 
+#include "schedule/decoded.h"
 #include "schedule/fusion.h"
 #include "schedule/shape.h"
 
@@ -12,6 +13,8 @@ namespace {
 /// Past this length, the blocks of a few rows would leave most of a device idle.
 constexpr std::int64_t kLongestRow = 1 << 16;
 constexpr std::int64_t kManyRows = 64;
+/// From this length, threads share a reduction across memory.
+constexpr std::int64_t kSharedReduction = 64;
 /// Keeps a long chain of row stages from becoming one huge kernel.
 constexpr std::int64_t kMostRowMembers = 16;
 
@@ -29,6 +32,9 @@ bool suits_one_block(const std::vector<Expr>& rows, const std::vector<Expr>& col
   return estimate(rows) >= kManyRows ||
          (estimate(columns) <= kLongestRow && (!rows.empty() || is_constant(columns)));
 }
+
+/// Whether its reduction has a default of its own, which a sweep along rows cannot match.
+bool is_product(const Stage& stage) { return find_contraction(stage) || find_decoded(stage); }
 
 }  // namespace
 
@@ -72,7 +78,7 @@ bool RowGrouper::may_join(const Stage& stage, const Stage& host, std::size_t ran
   if (updated_.contains(stage.tensor) || std::ranges::any_of(inputs_of(stage), is_out_of_reach)) {
     return false;
   }
-  return !stage.reducer || (runs_along_memory(stage) && !find_contraction(stage) &&
+  return !stage.reducer || (runs_along_memory(stage) && !is_product(stage) &&
                             suits_one_block(rows, stage.reducer->axes));
 }
 
@@ -111,12 +117,12 @@ bool RowGrouper::may_stay(const Stage& member, const Stage& host, const RowGroup
 
 RowGroup RowGrouper::group_of(Stage& host) {
   const std::vector<Expr> axes = long_axes(host);
-  if (host.is_update() || (host.reducer && (!runs_along_memory(host) || find_contraction(host)))) {
-    return {};
-  }
-  // The columns of a reduction are its reduction axes; any other host needs an axis for them.
-  const int most = static_cast<int>(axes.size()) - (host.reducer ? 0 : 1);
-  for (int rank = most; rank >= (host.reducer ? most : 0); --rank) {
+  if (host.is_update() || (host.reducer && is_product(host))) return {};
+  // The columns of a reduction along memory are its reduction axes; any other host needs an axis
+  // for them. A reduction across memory has several blocks for a row, and each repeats the members.
+  const bool repeats = host.reducer && !runs_along_memory(host);
+  const int most = static_cast<int>(axes.size()) - (host.reducer && !repeats ? 0 : 1);
+  for (int rank = most; rank >= (host.reducer ? std::max(most, 0) : 0); --rank) {
     const std::vector<Expr> rows(axes.begin(), axes.begin() + rank);
     const std::vector<Expr> rest(axes.begin() + rank, axes.end());
     if (!suits_one_block(rows, host.reducer ? host.reducer->axes : rest)) continue;
@@ -136,6 +142,14 @@ RowGroup RowGrouper::group_of(Stage& host) {
              });
     };
     const auto reduces = [](const Stage* member) { return member->reducer.has_value(); };
+    const auto is_costly = [&](const Stage* member) {
+      return is_stored(member) ||
+             (reduces(member) && estimate(member->reducer->axes) > estimate(host.reducer->axes));
+    };
+    if (repeats && (estimate(host.reducer->axes) < kSharedReduction ||
+                    std::ranges::any_of(group.members, is_costly))) {
+      return {};
+    }
     if (std::ranges::any_of(group.members, reduces) &&
         count_bindings(kernel) + std::ranges::count_if(group.members, is_stored) <= buffers_) {
       return group;

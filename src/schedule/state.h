@@ -76,6 +76,17 @@ struct Reducer {
   bool fast = false;
 };
 
+/// The terms of a stage's reduction, or else its elements, do not matter where `step` has reached
+/// `limit`; or passed it, if `is_inclusive`.
+struct Cutoff {
+  /// An index, of the stage's axes.
+  Expr step;
+  /// An int32, of the call's scalars and of inputs that nothing changes.
+  Expr limit;
+  bool is_inclusive;
+  bool reduces;
+};
+
 /// Inside a loop of another stage.
 struct Site {
   Tensor stage;
@@ -108,7 +119,9 @@ struct Stage {
   /// What takes the loops that are marked Matrix.
   std::optional<target::Unit> unit;
 
-  /// Whether its kernel is so brief that the time to launch it would show.
+  std::optional<Cutoff> cutoff;
+
+  /// Set by the defaults, if its kernel is so brief that the time to launch it would show.
   bool is_brief = false;
 
   /// Whether a step changed its loops or attached a stage to one.

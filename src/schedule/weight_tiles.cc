@@ -17,6 +17,8 @@ constexpr std::int64_t kRows = 16;
 constexpr std::int64_t kLeastColumns = 8;
 constexpr std::int64_t kMostRowGroups = 8;
 constexpr std::int64_t kThinBatch = 16;
+constexpr std::int64_t kThinSlots = 4;
+constexpr std::int64_t kMostSlots = 8;
 /// What a block needs beside its tiles, and what the device keeps for each.
 constexpr std::int64_t kSpareBytes = 2048;
 
@@ -82,8 +84,9 @@ std::optional<WeightTiling> on_warpgroups(const WeightProblem& problem,
     for (const std::int64_t groups :
          doublings(1, std::min<std::int64_t>(kMostTotals / columns, 4))) {
       for (const std::int64_t parts : doublings(1, may_pair ? 2 : 1)) {
+        const bool shares = groups <= (columns <= kThinBatch ? 2 : 1);
         const WeightTiling tiling = {
-            Unit::Wgmma, 4 * kRows, columns, groups, depth_groups_for(problem, groups > 1 ? 1 : 2),
+            Unit::Wgmma, 4 * kRows, columns, groups, depth_groups_for(problem, shares ? 2 : 1),
             parts};
         if (slots_in(target.limits.shared_bytes, problem, tiling) < 3) continue;
         if (!best || cost_of(problem, tiling, target) < cost_of(problem, *best, target))
@@ -100,7 +103,8 @@ WeightTiling tile_weights(const Stage& stage, const WeightProblem& problem,
                           const runtime::Capabilities& target) {
   const bool has_wide = target.has(Feature::Wgmma) && problem.batch > 1;
   const std::optional<WeightTiling> wide = has_wide ? on_warpgroups(problem, target) : std::nullopt;
-  const bool suits_wide = problem.batch > kThinBatch && !problem.scales_often;
+  const bool suits_wide =
+      problem.batch > kLeastColumns && (problem.batch <= kThinBatch || !problem.scales_often);
   const bool is_wide = wide && choose(stage, "wgmma", suits_wide ? 1 : 0, {0, 1}) == 1;
   WeightTiling tiling = is_wide ? *wide : on_warps(problem, target);
   if (!is_wide) tiling.rows = choose(stage, "rows", tiling.rows, doublings(kRows, 4 * kRows));
@@ -110,13 +114,11 @@ WeightTiling tile_weights(const Stage& stage, const WeightProblem& problem,
   tiling.depth_groups = choose(stage, "depth_groups", tiling.depth_groups, doublings(1, 8));
   if (target.has(Feature::Tma)) tiling.parts = choose(stage, "parts", tiling.parts, {1, 2});
 
-  // A thin product leaves half of the memory to the next kernel, which fills the cache from there
-  // while this one ends.
-  const std::int64_t room = target.limits.shared_bytes;
-  const std::int64_t in_half =
-      problem.batch <= kThinBatch ? slots_in(room / 2, problem, tiling) : 0;
-  const std::int64_t slots = in_half >= 3 ? in_half : slots_in(room, problem, tiling);
-  tiling.slots = choose(stage, "slots", std::min<std::int64_t>(slots, 8), {2, 3, 4, 5, 6, 8, 12});
+  // A thin product waits for memory, and a short ring may leave room for the next kernel, which
+  // fills the cache from there while this one ends.
+  const std::int64_t slots = std::min(slots_in(target.limits.shared_bytes, problem, tiling),
+                                      problem.batch <= kThinBatch ? kThinSlots : kMostSlots);
+  tiling.slots = choose(stage, "slots", slots, {2, 3, 4, 5, 6, 8, 12});
   return tiling;
 }
 

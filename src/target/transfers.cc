@@ -61,6 +61,11 @@ Row prefetch(const std::vector<int>& box) {
               {Kind::Shared, Kind::TensorMap, Kind::Shared}, 0, box);
 }
 
+Row prefetch_line(int unit) {
+  return make(fmt::format("prefetch_line_by_{}", unit), Effect::None, "prefetch.global.L2 [%0];",
+              {Kind::Global});
+}
+
 Row send(int words) {
   std::vector<std::string> lanes(words);
   for (int lane = 0; lane < words; ++lane) lanes[lane] = fmt::format("%{}", 3 + lane);

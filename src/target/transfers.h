@@ -33,6 +33,8 @@ Row allow_launch();
 Row await_launch();
 /// Takes the same as `fetch`, but only brings the box nearer. It may come before `await_launch`.
 Row prefetch(const std::vector<int>& box);
+/// The same for the line of the cache at a place in global memory, whose index has that unit.
+Row prefetch_line(int unit);
 /// Every thread of a warpgroup gives up, or takes, registers until it has `count`.
 Row set_registers(int count, bool takes);
 

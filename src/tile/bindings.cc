@@ -78,4 +78,17 @@ void Bindings::declare(ir::Kernel& kernel) const {
   }
 }
 
+ir::Block with_buffers(ir::Block body, const std::unordered_map<ir::Buffer, ir::Buffer>& buffers) {
+  const auto rebind = [&](ir::Address& address) {
+    const auto found = buffers.find(address.buffer);
+    if (found != buffers.end()) address.buffer = found->second;
+  };
+  return ir::rewrite(std::move(body), [&](ir::Stmt stmt, ir::Block& out) {
+    if (auto* load = std::get_if<ir::Load>(&stmt)) rebind(load->from);
+    if (auto* store = std::get_if<ir::Store>(&stmt)) rebind(store->to);
+    if (auto* atomic = std::get_if<ir::Atomic>(&stmt)) rebind(atomic->at);
+    out.push_back(std::move(stmt));
+  });
+}
+
 }  // namespace lanewise::tile

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <unordered_map>
 #include <vector>
 
 #include "ir/program.h"
@@ -34,5 +35,8 @@ class Bindings {
   std::vector<ir::Parameter> parameters_;
   schedule::TensorMap<ir::Buffer> buffers_;
 };
+
+/// `body` with some buffers of its loads, stores and atomics replaced.
+ir::Block with_buffers(ir::Block body, const std::unordered_map<ir::Buffer, ir::Buffer>& buffers);
 
 }  // namespace lanewise::tile

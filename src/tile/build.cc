@@ -13,6 +13,7 @@
 #include "schedule/shape.h"
 #include "tile/cluster.h"
 #include "tile/copies.h"
+#include "tile/cutoffs.h"
 #include "tile/fetch.h"
 #include "tile/matrix.h"
 #include "tile/region.h"
@@ -98,7 +99,9 @@ class Builder {
       add_guest(*stage, found == readers.end() ? std::vector<Stage*>() : found->second);
     }
     if (kernel_.has_roles) kernel_.producers = count_producers(kernel_);
+    kernel_.fills_shared = 2 * shared_bytes_ > target_.limits.shared_bytes;
     check_threads(root);
+    guard_cutoffs(kernel_, target_.limits.buffers - count_bindings(stages), analyzer_);
     describe(kernel_);
     const bool is_spread = std::ranges::any_of(tile.loops, schedule::is_bound, &Loop::mark);
     if (!is_spread && !std::ranges::all_of(tile.loops, is_copied, &Loop::mark)) {

@@ -103,6 +103,10 @@ class Distributor {
     }
     kernel.notes = context_.kernel.notes;
     kernel.body = threads_.name_axes();
+    Point start(context_, root, nullptr, {}, facts_, kernel.body);
+    for (const auto& [limit, value] : context_.kernel.limits) {
+      kernel.body.emplace_back(ir::Let{limit, start.value(value)});
+    }
     if (shared_sum_) shared_sum_->prepare(kernel.body);
     if (!context_.kernel.has_roles) {
       if (shared_sum_) publish_signals(context_.kernel, kernel.body);

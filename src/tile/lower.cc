@@ -12,8 +12,9 @@
 #include "lanewise/error.h"
 #include "schedule/complete.h"
 #include "schedule/loops.h"
-#include "target/transfers.h"
+#include "tile/early_start.h"
 #include "tile/loads.h"
+#include "tile/merge.h"
 #include "tile/tile.h"
 #include "tile/variants.h"
 
@@ -50,17 +51,7 @@ ir::Kernel bind_extern(const Stage& stage, const std::vector<Tensor>& known, Bin
     const Expr extent = ir::substitute(block->variable->extent, values);
     block = values[block] = ir::make_counter(block->variable->name, extent);
   }
-  const auto rebind = [&](ir::Address& address) {
-    const auto found = buffers.find(address.buffer);
-    if (found != buffers.end()) address.buffer = found->second;
-  };
-  kernel.body =
-      ir::rewrite(ir::substitute(kernel.body, values), [&](ir::Stmt stmt, ir::Block& out) {
-        if (auto* load = std::get_if<ir::Load>(&stmt)) rebind(load->from);
-        if (auto* store = std::get_if<ir::Store>(&stmt)) rebind(store->to);
-        if (auto* atomic = std::get_if<ir::Atomic>(&stmt)) rebind(atomic->at);
-        out.push_back(std::move(stmt));
-      });
+  kernel.body = with_buffers(ir::substitute(kernel.body, values), buffers);
   return kernel;
 }
 
@@ -114,7 +105,7 @@ ir::Variant lower_variant(schedule::State& state, VariantPlan plan,
   const auto readers = find_readers(state);
   std::vector<Tensor> known = arguments;
   for (const Stage& stage : state.stages()) known.push_back(stage.tensor);
-  ir::Variant variant = {plan.conditions, {}};
+  std::vector<Launch> launches;
   std::unordered_set<const ir::ThreadKernel*> launched;
   for (const Stage& stage : state.stages()) {
     if (stage.site || is_empty(stage)) continue;
@@ -135,19 +126,18 @@ ir::Variant lower_variant(schedule::State& state, VariantPlan plan,
     kernel.body = arith::simplify(kernel.body);
     gather_loads(kernel);
     // The end of a kernel with roles is sharp, so the time to launch the next one would show.
-    const bool follows_roles = !variant.kernels.empty() && variant.kernels.back().fills_processor;
+    const bool follows_roles = !launches.empty() && launches.back().kernel.fills_processor;
     if (!kernel.starts_early &&
         (follows_roles || (stage.is_brief && target.has(runtime::Feature::Tma)))) {
-      kernel.starts_early = true;
-      kernel.body.insert(kernel.body.begin(),
-                         {ir::Issue{target::allow_launch()}, ir::Issue{target::await_launch()}});
+      const bool may_be_idle = stage.cutoff && !stage.cutoff->reduces;
+      start_early(kernel, stage.reducer && !may_be_idle);
     }
     kernel.wide_indices = plan.wide_indices;
     plan.bindings.declare(kernel);
     check_bindings(kernel, target);
-    variant.kernels.push_back(std::move(kernel));
+    launches.push_back({std::move(kernel), stage.is_brief});
   }
-  return variant;
+  return {plan.conditions, merge_launches(std::move(launches), target)};
 }
 
 }  // namespace

@@ -257,13 +257,15 @@ Element Point::element_of(const Tensor& tensor, const std::vector<Expr>& index, 
 Expr Point::read(const Expr& node) {
   const Tile* held = context_.kernel.find(node->tensor);
   const schedule::AxisSet axes = axes_in(node, tile_.stage);
-  std::vector<Bound> guards;
-  for (const Guard& guard : guards_) {
-    const bool matters = (guard.axes & axes) != 0 || guard.axes == Guard::kEveryRead;
-    if (matters && (held == nullptr || !held->covers_reads)) guards.push_back(guard.bound);
-  }
   const ir::Buffer buffer =
       held != nullptr ? held->buffer : context_.bindings.buffer_of(node->tensor);
+  std::vector<Bound> guards;
+  for (const Guard& guard : guards_) {
+    // An idle thread of an update must not read the element that another writes.
+    const bool matters =
+        (guard.axes & axes) != 0 || guard.axes == Guard::kEveryRead || buffer == tile_.buffer;
+    if (matters && (held == nullptr || !held->covers_reads)) guards.push_back(guard.bound);
+  }
   const auto element = [&](int step) {
     Element wanted = element_of(node->tensor, node->operands, step);
     wanted.guards = lanes_.at(guards, step);

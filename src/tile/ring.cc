@@ -227,8 +227,9 @@ void Roles::run(const ir::Block& hints, ir::Block producer, ir::Block consumer,
   out.emplace_back(ir::If{thread_ == consumers_, ir::substitute(first_round, {}), {}});
   publish_signals(context_.kernel, out);
   out.emplace_back(ir::Issue{target::await_launch()});
-  // Any sooner, blocks of several later kernels would pile up on the processors that free first.
-  producer.emplace_back(ir::Issue{target::allow_launch()});
+  // If a processor has room for two blocks, those of later kernels would pile up on the processors
+  // that free first. Then they are held back until the last fetch.
+  (context_.kernel.fills_shared ? out : producer).emplace_back(ir::Issue{target::allow_launch()});
   if (blocks > 1) {
     // A block must not end while others may yet signal to it.
     ir::Block drain;

@@ -164,6 +164,10 @@ struct TileKernel {
   /// How many they are: one warp, if it only fetches and the others need none of its registers.
   int producers = 0;
   bool has_async_copies = false;
+  /// Whether its tiles take more than half of the shared memory.
+  bool fills_shared = false;
+  /// Variables of guards. Their values are expressions of the definition, which use no axis.
+  std::vector<ir::Let> limits;
   std::vector<std::string> notes;
 
   std::int64_t thread_count() const { return threads[0] * threads[1] * threads[2]; }

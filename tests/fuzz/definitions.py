@@ -228,6 +228,9 @@ class Definition:
         else:
             if kind == "reduction":
                 body = self._reduction(dtype, lanes, axes, reduced, self.choose.below(3))
+                if self.choose.chance(0.15):
+                    whole = self._reduction(dtype, lanes, axes[:-1], reduced, 0)
+                    body = self._combine(dtype, whole, body)
             else:
                 total, body = self._contraction(axes, reduced[0])
                 dtype, lanes = dtype if self.choose.chance(0.3) else total, 1
@@ -297,8 +300,24 @@ class Definition:
         )
         term_type = self._type() if function == "argmax" else dtype
         term = self._value(term_type, lanes, [*axes, *inner], depth)
+        if function != "argmax" and dtype != "bool" and self.choose.chance(0.15):
+            term = self._masked(term, function, dtype, self.choose.pick(inner))
         total = f"lw.{function}({term}, axis=[{', '.join(names)}])"
         return cast(total, "int32" if function == "argmax" else dtype, dtype)
+
+    def _masked(self, term, function, dtype, axis):
+        """The term up to a run-time length, and past it what changes no result."""
+        limit = self._scalar(axis.extent.most)
+        if self.choose.chance(0.5):
+            stored = self._element(self._placeholder([fixed(2)], "int32"), ["1"])
+            limit = f"{stored} % {axis.extent.most + 2} - 1"
+        ends = {"sum": 0, "max": limits(dtype).min, "min": limits(dtype).max}
+        if dtype == "float32":
+            ends |= {"max": '-float("inf")', "min": 'float("inf")'}
+        rest = f'lw.const({ends[function]}, "{dtype}")'
+        comparison = self.choose.pick(["<", "<=", ">", ">="])
+        arms = (term, rest) if "<" in comparison else (rest, term)
+        return f"lw.where({axis.text} {comparison} {limit}, {', '.join(arms)})"
 
     def _contraction(self, axes, extent):
         name, k = self._reduce_axis(extent)
