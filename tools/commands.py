@@ -42,6 +42,11 @@ def run_demo(_: argparse.Namespace, rest: list[str]) -> int:
     return exit_code(command, with_software_driver(), Path.cwd())
 
 
+def run_llm(_: argparse.Namespace, rest: list[str]) -> int:
+    build_package("llm")
+    return exit_code([PYTHON, ROOT / "examples/llm", *rest], with_software_driver(), Path.cwd())
+
+
 def run_bench(_: argparse.Namespace, rest: list[str]) -> int:
     with_peers = not {"--small", "--help", "-h"}.intersection(rest)
     if with_peers and not shutil.which("nvidia-smi"):
@@ -80,7 +85,7 @@ def run_gpu_tests(rest: list[str]) -> int:
 def run_tests(options: argparse.Namespace, rest: list[str]) -> int:
     if options.gpu:
         return run_gpu_tests(rest)
-    install_python_packages("test", "demo")
+    install_python_packages("test", "demo", "llm")
     setup = drivers.install()
     if setup.left_out and os.environ.get("CI"):
         raise Failure(f"CI must run everything, but lacks: {'; '.join(setup.left_out)}")
@@ -116,7 +121,7 @@ def run_lint(options: argparse.Namespace, rest: list[str]) -> int:
     chosen = [Path(path).resolve() for path in rest]
     if absent := [str(path) for path in chosen if not path.exists()]:
         raise Failure(f"lint takes files and folders, and there is no {', '.join(absent)}")
-    install_python_packages("lint", "demo")
+    install_python_packages("lint", "demo", "llm")
     variables = prepended("PATH", VENV / "bin")
     cpp_files = [
         path
@@ -151,6 +156,7 @@ def main() -> int:
         return added
 
     command("demo", run_demo, "quantize a real layer and multiply by it", passes_help=True)
+    command("llm", run_llm, "generate text with a language model", passes_help=True)
     test = command("test", run_tests, "run every test; other arguments go to pytest alone")
     part = test.add_mutually_exclusive_group()
     part.add_argument("--gpu", action="store_true", help="use real devices, and install nothing")

@@ -1,0 +1,1 @@
+"""A Llama-architecture language model that runs on nothing but Lanewise kernels."""
