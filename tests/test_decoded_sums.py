@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from support.reports import launches
 
 import lanewise as lw
 
@@ -135,3 +136,25 @@ def test_codes_are_loaded_whole_and_decoded_cheaply(name, dtype, present, absent
     assert "(global): loads of 16 bytes" in report
     assert present in report
     assert absent not in report
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "dtype", "depth"),
+    [
+        ("centred", "centred", "float32", 4224),
+        ("table", "offset first", "float32", 384),
+        ("two fields", "small float", "int8", 384),
+    ],
+)
+def test_two_products_that_meet_element_by_element_are_one_launch(
+    target, first, second, dtype, depth
+):
+    *left, Left = define(first, 1, 19, 384, dtype)
+    *right, Right = define(second, 1, 19, depth, dtype)
+    Y = lw.compute((1, 19), lambda i, j: Left[i, j] - Right[i, j], name="Y")
+    kernel = target.build(Y, [*left, *right, Y])
+    (x, *ours), (z, *theirs) = inputs(first, 1, 19, 384, dtype), inputs(second, 1, 19, depth, dtype)
+    weights = np.hstack([decoded(first, ours), -decoded(second, theirs)])
+    assert_is_sum(kernel(x, *ours, z, *theirs), np.hstack([x, z]), weights)
+    fits = target.kind != "reference" and len(left + right) < kernel.target.limits["buffers"]
+    assert not fits or launches(kernel) == 1

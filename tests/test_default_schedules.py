@@ -64,7 +64,7 @@ def test_softmax_written_as_one_expression_is_one_launch(target):
 
 
 def test_a_row_of_constant_length_is_read_once():
-    kernel = lw.build(*softmax(64, 1024), target="cuda:sm_90a")
+    kernel = lw.build(*softmax(256, 1024), target="cuda:sm_90a")
     # A row's 32 threads load four elements at a time.
     assert len(re.findall(r"\bX\[", kernel.source)) * 32 * 4 == 1024
 

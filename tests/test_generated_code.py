@@ -101,7 +101,7 @@ def test_nvcc_fuses_no_product_into_a_sum():
 
 @pytest.mark.parametrize(("dtype", "non_coherent"), [("int32", True), ("float32", False)])
 def test_loads_are_non_coherent_unless_the_output_may_lie_on_them(dtype, non_coherent):
-    X = lw.placeholder((1 << 20,), "float32", name="X")
+    X = lw.placeholder((1 << 26,), "float32", name="X")  # A brief kernel would start early.
     Y = lw.compute(X.shape, lambda i: (X[i] + 1.0).astype(dtype), name="Y")
     ptx = nvcc_ptx(lw.build(Y, [X, Y], target="cuda:sm_90a").source, "sm_90a")
     assert ("ld.global.nc" in ptx) == non_coherent

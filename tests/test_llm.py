@@ -88,11 +88,11 @@ def simulated(checkpoint, target, prompt):
 
 
 @pytest.mark.parametrize("api", ["cuda:sm_90a", "vulkan:baseline", "webgpu:baseline"])
-def test_a_large_layer_takes_ten_launches_and_stores_no_matrix(api):
+def test_a_large_layer_takes_nine_launches_and_stores_no_matrix(api):
     shapes = {n[6:]: shape for n, shape in LLAMA_3_8B.shapes().items() if n.startswith("blk.0.")}
     forms = {name: (shape, "q4_0" if shape[1:] else "float32") for name, shape in shapes.items()}
     kernel = build_layer(LLAMA_3_8B, 2048, forms, lw.Target(api, limits={"buffers": 10}))
-    assert launches(kernel) == 10
+    assert launches(kernel) == 9
     assert not any(f"workspace {name}:" in kernel.report() for name in forms)
 
 

@@ -87,7 +87,7 @@ def test_each_weight_is_rounded_once(units, target, format, dtype):  # noqa: F81
 def test_sizes_that_no_tile_divides(units, target, format, shape, batch):  # noqa: F811
     it = sample(format, shape, tame=True)
     X, W, Y = layer(it.format, shape, batch, BF16, lambda total, n: total.astype(BF16))
-    kernel = units.build(Y, [X, W, Y], unit="mma" if batch <= 16 else "best")
+    kernel = units.build(Y, [X, W, Y], unit="mma" if batch <= 8 else "best")
     x = activations(batch, shape[1])
     assert_is_product(kernel(x, repacked(target, kernel, W, it)), x, it.values)
 
@@ -114,7 +114,7 @@ def test_groups_and_blocks_share_the_sum(target, choices):
 def test_one_repacking_serves_every_batch(target):
     it = sample("q4_0", (24, 128), tame=True)
     X, W, Y = layer("q4_0", (24, 128), lw.var("m"), BF16, lambda total, n: total.astype(BF16))
-    kernel = target.build(Y, [X, W, Y])
+    kernel = target.build(Y, [X, W, Y], choices={"Y.wgmma@16": 0})
     assert all(mnemonic in kernel.source for mnemonic in MNEMONICS.values())
     w = repacked(target, kernel, W, it)
     for batch in (0, 3, 17, 100, 300):

@@ -4,7 +4,6 @@ from typing import Any
 
 from lanewise import _core
 from lanewise._core import ArgumentError, Array, Device, Quantized, Target
-from lanewise._torch import torch_for
 
 DLPACK_CUDA = 2
 
@@ -77,7 +76,7 @@ def describe(x: Any, what: str) -> tuple[Any, tuple[object, ...]]:
 
 
 def is_dense(x: Any) -> bool:
-    if torch_for(x.__class__):
+    if hasattr(x, "is_contiguous"):
         return bool(x.is_contiguous())
     return not hasattr(x, "flags") or bool(x.flags.c_contiguous)
 

@@ -30,18 +30,7 @@ constexpr std::int64_t kMostSharedBytes = 40 << 10;
 /// For the table, and for threads to exchange totals.
 constexpr std::int64_t kOtherSharedBytes = 2560;
 
-struct Plan {
-  Decoded parts;
-  std::optional<Table> table = {};
-  /// Unless 0, the table holds whole numbers, this many times too large.
-  int table_factor = 0;
-  /// The elements of the vectors, as they are kept in shared memory.
-  Expr element = {};
-  bool dots = false;
-  /// The long axes that the weight has, and those that it lacks.
-  std::vector<Expr> rows = {};
-  std::vector<Expr> vectors = {};
-
+struct Sizes {
   // What one thread takes at once.
   std::int64_t lanes = 0;
   std::int64_t own_rows = 1;
@@ -54,6 +43,19 @@ struct Plan {
   std::int64_t rounds = 0;
   /// If not 0, the weights' tensors join them there, in a ring of this many slots.
   std::int64_t slots = 0;
+};
+
+struct Plan : Sizes {
+  Decoded parts;
+  std::optional<Table> table = {};
+  /// Unless 0, the table holds whole numbers, this many times too large.
+  int table_factor = 0;
+  /// The elements of the vectors, as they are kept in shared memory.
+  Expr element = {};
+  bool dots = false;
+  /// The long axes that the weight has, and those that it lacks.
+  std::vector<Expr> rows = {};
+  std::vector<Expr> vectors = {};
 
   std::int64_t share_bytes() const { return lanes * element->type.bits() / 8; }
   std::int64_t padding_bytes() const { return share_bytes() > kAccessBytes ? kAccessBytes : 0; }
@@ -74,7 +76,7 @@ std::optional<Plan> make_plan(const Stage& stage) {
   if (!parts || !stage.reducer->within.empty() || !find_codes(*parts).defined()) {
     return std::nullopt;
   }
-  Plan plan = {*parts};
+  Plan plan = {{}, *parts};
   for (const Expr& axis : long_axes(stage)) {
     const bool is_row = ir::uses(parts->factor, axis);
     if (is_row && ir::uses(parts->other, axis)) return std::nullopt;
@@ -100,7 +102,8 @@ std::optional<Plan> make_plan(const Stage& stage) {
 
 std::int64_t parts_of(std::int64_t whole, std::int64_t part) { return (whole + part - 1) / part; }
 
-void size_work(Plan& plan, const Stage& stage, const runtime::Capabilities& target) {
+/// The kernel has that many `products`, which each keep their own vectors.
+void size_work(Plan& plan, const Stage& stage, int products, const runtime::Capabilities& target) {
   const std::int64_t vectors = plan.vectors.empty() ? 1 : estimate({plan.vectors.back()});
   // Lavapipe's subgroups are the vector lanes of a small processor, with few registers.
   const bool is_small = target.limits.subgroup_size > 0 && target.limits.subgroup_size < 16;
@@ -130,11 +133,12 @@ void size_work(Plan& plan, const Stage& stage, const runtime::Capabilities& targ
   const std::int64_t own_block =
       std::min(4 * std::max(plan.threads, kSubgroup), block_threads(target));
   const std::int64_t block =
-      choose(stage, "block", own_block, doublings(plan.threads, block_threads(target)));
+      choose(stage, "block", own_block, doublings(kSubgroup, block_threads(target)));
+  plan.threads = std::min(plan.threads, block);
 
   const std::int64_t room =
       std::min(kMostSharedBytes, target.limits.shared_bytes - kOtherSharedBytes) /
-      (plan.own_vectors * (plan.share_bytes() + plan.padding_bytes()));
+      (products * plan.own_vectors * (plan.share_bytes() + plan.padding_bytes()));
   while (plan.threads > std::max<std::int64_t>(room, 4)) plan.threads /= 2;
   plan.sets =
       std::min(block / plan.threads, round_up(parts_of(estimate(plan.rows), plan.own_rows)));
@@ -211,51 +215,86 @@ std::vector<Tensor> boxes_of(const State& state, const Stage& stage, const Expr&
   return boxes;
 }
 
+/// `outer` are the loops outside the sum, and `own` those over a thread's results.
+void sweep(State& state, Stage& stage, Plan plan, std::vector<int> outer,
+           const std::vector<int>& own) {
+  int chunk = loop_of(stage, plan.parts.depth);
+  const int lanes = peel(stage, chunk, plan.lanes, Mark::Vector);
+  const int thread = peel(stage, chunk, plan.threads, Mark::Thread);
+  const int repeat = peel(stage, chunk, plan.repeats, Mark::Unroll);
+  const int round = peel(stage, chunk, std::max<std::int64_t>(plan.rounds, 1), Mark::Serial);
+  const int table_site = outer.empty() ? chunk : outer.back();
+  std::vector<int> order = std::move(outer);
+  order.insert(order.end(), {chunk, round, thread, repeat});
+  order.insert(order.end(), own.begin(), own.end());
+  order.push_back(lanes);
+  reorder(stage, order);
+
+  Decoded& parts = plan.parts;
+  if (plan.table) {
+    const Expr weight = share_table(state, stage, table_site, *plan.table, plan.table_factor);
+    parts.factor = ir::substitute(parts.factor, {{parts.weight, weight}});
+  }
+  if (plan.rounds > 0) parts.other = share_vectors(state, stage, chunk, plan);
+  arith::Analyzer analyzer;
+  stage.reducer->term = with_positions(times(parts.common, parts.other * parts.factor), analyzer);
+  if (plan.slots == 0) return;
+  mark(stage, chunk, Mark::Pipeline, static_cast<int>(plan.slots));
+  for (const Tensor& box : boxes_of(state, stage, parts.depth)) {
+    compute_at(state, cache_read(state, box, ir::Space::Shared, {&stage}), stage, chunk);
+  }
+}
+
+/// Returns the loop over the sets of threads.
+int schedule_kernel(State& state, Stage& stage, const Plan& plan) {
+  std::vector<int> blocks = {fuse_outermost(stage, plan.rows)};
+  std::vector<int> own = {peel(stage, blocks[0], plan.own_rows, Mark::Unroll)};
+  const int set = peel(stage, blocks[0], plan.sets, Mark::Thread, 1);
+  for (const Expr& axis : stage.axes) {
+    const bool is_row = std::ranges::count(plan.rows, axis.get(), &Expr::get) > 0;
+    if (is_row) continue;
+    blocks.push_back(loop_of(stage, axis));
+    if (plan.vectors.empty() || !ir::same(axis, plan.vectors.back())) continue;
+    own.insert(own.begin(), peel(stage, blocks.back(), plan.own_vectors, Mark::Unroll));
+  }
+  const int block = fuse_outermost(stage, blocks);
+  mark(stage, block, Mark::Block);
+  stage.is_brief = true;
+  sweep(state, stage, plan, {block, set}, own);
+  return set;
+}
+
+/// Set for a matrix times one vector of a type that no matrix unit would take.
+std::optional<Plan> plain_plan(const Stage& stage) {
+  const std::optional<Plan> plan = make_plan(stage);
+  const bool is_plain =
+      plan && plan->vectors.empty() && plan->rows.size() == 1 && plan->element->type.bits() != 16;
+  return is_plain ? plan : std::nullopt;
+}
+
 }  // namespace
 
 bool schedule_decoded(State& state, Stage& stage, const runtime::Capabilities& target) {
   std::optional<Plan> plan = make_plan(stage);
   if (!plan) return false;
-  size_work(*plan, stage, target);
-
-  std::vector<int> blocks = {fuse_outermost(stage, plan->rows)};
-  std::vector<int> own = {peel(stage, blocks[0], plan->own_rows, Mark::Unroll)};
-  const int set = peel(stage, blocks[0], plan->sets, Mark::Thread, 1);
-  for (const Expr& axis : stage.axes) {
-    const bool is_row = std::ranges::count(plan->rows, axis.get(), &Expr::get) > 0;
-    if (is_row) continue;
-    blocks.push_back(loop_of(stage, axis));
-    if (plan->vectors.empty() || !ir::same(axis, plan->vectors.back())) continue;
-    own.insert(own.begin(), peel(stage, blocks.back(), plan->own_vectors, Mark::Unroll));
-  }
-  int chunk = loop_of(stage, plan->parts.depth);
-  const int lanes = peel(stage, chunk, plan->lanes, Mark::Vector);
-  const int thread = peel(stage, chunk, plan->threads, Mark::Thread);
-  const int repeat = peel(stage, chunk, plan->repeats, Mark::Unroll);
-  const int round = peel(stage, chunk, std::max<std::int64_t>(plan->rounds, 1), Mark::Serial);
-
-  std::vector<int> order = blocks;
-  order.insert(order.end(), {set, chunk, round, thread, repeat});
-  order.insert(order.end(), own.begin(), own.end());
-  order.push_back(lanes);
-  reorder(stage, order);
-  mark(stage, fuse(stage, blocks), Mark::Block);
-  stage.is_brief = true;
-
-  Decoded& parts = plan->parts;
-  if (plan->table) {
-    const Expr weight = share_table(state, stage, set, *plan->table, plan->table_factor);
-    parts.factor = ir::substitute(parts.factor, {{parts.weight, weight}});
-  }
-  if (plan->rounds > 0) parts.other = share_vectors(state, stage, chunk, *plan);
-  arith::Analyzer analyzer;
-  stage.reducer->term = with_positions(times(parts.common, parts.other * parts.factor), analyzer);
-  if (plan->slots == 0) return true;
-  mark(stage, chunk, Mark::Pipeline, static_cast<int>(plan->slots));
-  for (const Tensor& box : boxes_of(state, stage, parts.depth)) {
-    compute_at(state, cache_read(state, box, ir::Space::Shared, {&stage}), stage, chunk);
-  }
+  size_work(*plan, stage, 1, target);
+  schedule_kernel(state, stage, *plan);
   return true;
+}
+
+void schedule_twins(State& state, Stage& host, Stage& twin, const runtime::Capabilities& target) {
+  std::optional<Plan> plan = plain_plan(host);
+  std::optional<Plan> other = plain_plan(twin);
+  if (!plan || !other || plan->lanes != other->lanes ||
+      plan->element->type != other->element->type) {
+    return;
+  }
+  size_work(*plan, host, 2, target);
+  compute_at(state, twin, host, schedule_kernel(state, host, *plan));
+  static_cast<Sizes&>(*other) = *plan;
+  const std::vector<int> own = loops_of(twin, twin.axes);
+  for (const int loop : own) mark(twin, loop, Mark::Unroll);
+  sweep(state, twin, *other, {}, own);
 }
 
 }  // namespace lanewise::schedule

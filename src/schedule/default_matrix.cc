@@ -241,6 +241,17 @@ std::int64_t fill_device(Plan& plan, const Stage& stage, const runtime::Capabili
   return plan.is_paired ? 1 : parts;
 }
 
+/// What the tuner may change of a tile that groups of 32 threads take.
+void offer_tiles(Plan& plan, const Stage& stage) {
+  if (plan.unit == Unit::Wgmma) return;
+  Side& rows = plan.rows;
+  rows.each = choose(stage, "rows", rows.each, doublings(plan.shape.rows, 2 * rows.each));
+  rows.groups = choose(stage, "row_groups", rows.groups, doublings(1, 4));
+  plan.columns.groups = choose(stage, "column_groups", plan.columns.groups, doublings(1, 4));
+  if (!plan.operands.scales.empty()) return;
+  plan.depth = choose(stage, "depth", plan.depth, doublings(plan.shape.depth, 2 * plan.depth));
+}
+
 /// Whether blocks whose tiles lie below each other should fetch their columns together.
 bool shares_columns(const Plan& plan, const Stage& stage, const runtime::Capabilities& target) {
   if (!has_clusters(plan, target) || plan.is_paired || !is_constant(plan.rows.axes) ||
@@ -381,6 +392,7 @@ bool schedule_matrix(State& state, Stage& stage, const Contraction& axes,
   std::optional<Plan> plan = fitting_plan(stage, axes, target);
   if (!plan) return false;
   plan_for_few_rows(state, stage, *plan, target);
+  offer_tiles(*plan, stage);
   const std::int64_t parts = fill_device(*plan, stage, target);
   if (parts == 1) {
     apply(state, stage, *plan, target);

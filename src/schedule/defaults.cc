@@ -85,11 +85,19 @@ void apply_defaults(State& state, const runtime::Capabilities& target) {
     if (stage.site) hosts[stage.site->stage] = true;
   }
   std::vector<std::pair<Stage*, RowGroup>> groups;
+  std::vector<std::pair<Stage*, Stage*>> twins;
   for (Stage& stage : std::views::reverse(state.stages())) {
     if (!needs_default(stage) || hosts.contains(stage.tensor)) continue;
     RowGroup group = grouper.group_of(stage);
     for (Stage* member : group.members) compute_at(state, *member, stage, std::nullopt);
-    if (!group.members.empty()) groups.emplace_back(&stage, std::move(group));
+    if (!group.members.empty()) {
+      groups.emplace_back(&stage, std::move(group));
+    } else if (Stage* twin = grouper.twin_of(stage); twin && !hosts.contains(twin->tensor)) {
+      twins.emplace_back(&stage, twin);
+    }
+  }
+  for (const auto& [host, twin] : twins) {
+    if (host->is_free() && twin->is_free()) schedule_twins(state, *host, *twin, target);
   }
   for (const auto& [host, group] : groups) {
     note_length(*host);

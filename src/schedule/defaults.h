@@ -34,6 +34,9 @@ bool schedule_tiles(State& state, Stage& stage, const Contraction& axes,
 /// Threads share the rows of a matrix of narrow codes. False for any other work.
 bool schedule_decoded(State& state, Stage& stage, const runtime::Capabilities& target);
 
+/// Two such products, each with one vector, in one kernel. Leaves any other work as it is.
+void schedule_twins(State& state, Stage& host, Stage& twin, const runtime::Capabilities& target);
+
 /// The same work in strips for cooperative matrices, if the codes are rounded to a type of theirs.
 bool schedule_strips(State& state, Stage& stage, const runtime::Capabilities& target);
 

@@ -31,8 +31,11 @@ class RowGrouper {
 
   /// Has no members if there is nothing to gain. Ask for later hosts first.
   RowGroup group_of(Stage& host);
+  /// A reduction that only the host's body reads, element by element; null if there is none.
+  Stage* twin_of(Stage& host);
 
  private:
+  bool may_move(const Stage& stage) const;
   bool may_join(const Stage& stage, const Stage& host, std::size_t rank) const;
   std::vector<Stage*> gather(Stage& host, std::size_t rank);
   bool may_stay(const Stage& member, const Stage& host, const RowGroup& group);

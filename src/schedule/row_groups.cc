@@ -63,19 +63,23 @@ RowGrouper::RowGrouper(State& state, std::int64_t buffers)
   }
 }
 
-bool RowGrouper::may_join(const Stage& stage, const Stage& host, std::size_t rank) const {
-  if (!stage.is_free() || stage.is_extern() || stage.is_update()) return false;
-  const std::vector<Expr> rows = long_axes(stage);
-  std::vector<Expr> host_rows = long_axes(host);
-  host_rows.resize(rank);
-  const auto extent = [](const Expr& axis) { return axis->variable->extent; };
-  if (!std::ranges::equal(rows, host_rows, ir::same, extent, extent)) return false;
+bool RowGrouper::may_move(const Stage& stage) const {
   // A member runs later than it would have, when an update may have changed what it reads.
   const auto is_out_of_reach = [&](const Tensor& input) {
     const Stage* source = state_.find(input);
     return updated_.contains(input) || (source != nullptr && source->space);
   };
-  if (updated_.contains(stage.tensor) || std::ranges::any_of(inputs_of(stage), is_out_of_reach)) {
+  return stage.is_free() && !stage.is_extern() && !stage.is_update() &&
+         !updated_.contains(stage.tensor) &&
+         std::ranges::none_of(inputs_of(stage), is_out_of_reach);
+}
+
+bool RowGrouper::may_join(const Stage& stage, const Stage& host, std::size_t rank) const {
+  const std::vector<Expr> rows = long_axes(stage);
+  std::vector<Expr> host_rows = long_axes(host);
+  host_rows.resize(rank);
+  const auto extent = [](const Expr& axis) { return axis->variable->extent; };
+  if (!std::ranges::equal(rows, host_rows, ir::same, extent, extent) || !may_move(stage)) {
     return false;
   }
   return !stage.reducer || (runs_along_memory(stage) && !is_product(stage) &&
@@ -113,6 +117,22 @@ bool RowGrouper::may_stay(const Stage& member, const Stage& host, const RowGroup
   };
   return std::ranges::all_of(readers_[member.tensor], is_served) &&
          std::ranges::all_of(inputs_of(member), is_ready);
+}
+
+Stage* RowGrouper::twin_of(Stage& host) {
+  if (!host.reducer || host.is_update()) return nullptr;
+  const std::vector<Expr> in_terms = reads_in(host.reducer->term);
+  for (const Expr& read : reads_in(host.body)) {
+    Stage* twin = state_.find(read->tensor);
+    if (twin != nullptr && twin->reducer && may_move(*twin) && !state_.is_output(twin->tensor) &&
+        readers_[twin->tensor].size() == 1 &&
+        std::ranges::count(in_terms, twin->tensor, [](const Expr& e) { return e->tensor; }) == 0 &&
+        reads_own_row(host, twin->tensor, long_axes(host).size()) &&
+        count_bindings({&host, twin}) <= buffers_) {
+      return twin;
+    }
+  }
+  return nullptr;
 }
 
 RowGroup RowGrouper::group_of(Stage& host) {
