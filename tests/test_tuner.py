@@ -264,3 +264,29 @@ def test_bounded_results_may_differ_by_rounding_and_no_more():
     assert "Y[5] is nan" in verdict("float32", scaled(1.0), scaled(float("nan")))[1]
     with pytest.raises(lw.ArgumentError, match="no finite number"):
         verdict("float32", lambda x, i: lw.log(x - 5), scaled(1.0))
+
+
+def test_few_elements_may_have_a_tipped_rounding():
+    def codes(shift):
+        return lambda x, i: lw.floor(x * 50 + shift).astype("int8")
+
+    assert verdict("float32", codes(0.5), codes(0.52)) == (False, "")
+    assert "elements differ" in verdict("float32", codes(0.5), codes(0.0))[1]
+
+
+def test_few_indices_and_flags_may_jump_and_none_may_drift():
+    def index(change):
+        def body(x, i):
+            k = lw.reduce_axis(300)
+            return change(lw.argmax(x * (k % 293).astype("float32"), axis=k), i)
+
+        return body
+
+    def flags(threshold):
+        return lambda x, i: lw.exp(x) > threshold
+
+    same = index(lambda found, i: found)
+    assert verdict("float32", same, index(lambda found, i: lw.where(i == 7, 5, found)))[1] == ""
+    assert "1000 of 1000" in verdict("float32", same, index(lambda found, i: found + 1))[1]
+    assert verdict("float32", flags(1.0), flags(1.05)) == (False, "")
+    assert "elements differ" in verdict("float32", flags(1.0), flags(2.0))[1]

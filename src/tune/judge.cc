@@ -24,6 +24,18 @@ constexpr double kFastSumSlack = 0x1p-7;
 constexpr double kDoubleSlack = 0x1p-36;
 /// The elements that the typical size is taken from: a prime number of them.
 constexpr std::int64_t kSampled = 8191;
+/// The elements among which one may have a tipped rounding, and one a near tie.
+constexpr std::int64_t kOneTipIn = 4;
+constexpr std::int64_t kOneJumpIn = 16;
+
+struct Tally {
+  std::int64_t count = 0;
+  std::int64_t first = 0;
+
+  void add(std::int64_t position) {
+    if (count++ == 0) first = position;
+  }
+};
 
 double own_slack(const Expr& node) {
   if (!node->type.is_float()) return 0;
@@ -42,27 +54,43 @@ double own_slack(const Expr& node) {
   return node->type.bits() == 64 ? std::min(slack, kDoubleSlack) : slack;
 }
 
-/// The smallest difference can tip a rounding, and then becomes a whole step of `type`.
-double rounded(double slack, DType type) {
-  if (slack == 0 || type.is_bool()) return slack;
+double step_of(DType type) {
   const int digits =
       type.is_float() ? type.format().mantissa_bits : std::clamp(type.bits() - 2, 2, 6);
-  return std::max(slack, std::ldexp(1.0, -digits));
+  return std::ldexp(1.0, -digits);
+}
+
+/// `slack` is that of the node's operands.
+Slack after(const Expr& node, Slack slack) {
+  const double own = own_slack(node);
+  slack.include({own, own});
+  if (slack.coarse == 0 || node->type.is_bool()) return slack;
+  if (node->op == Op::Reduce &&
+      static_cast<ir::Reduction>(node->immediate) == ir::Reduction::ArgMax) {
+    return {.jumps = true};
+  }
+  const bool is_cast = node->op == Op::Cast || node->op == Op::CastSaturate;
+  const bool is_narrow = node->type.is_float() && node->type.bits() <= 16;
+  if (is_cast ? is_narrow || !node->type.is_float() : is_narrow && node->op != Op::Read) {
+    ++slack.roundings;
+  }
+  slack.coarse = std::max(slack.coarse, step_of(node->type));
+  return slack;
 }
 
 /// By the tensor in whose memory each stage lives.
-schedule::TensorMap<double> find_slacks(const std::vector<Tensor>& outputs) {
-  schedule::TensorMap<double> slacks;
+schedule::TensorMap<Slack> find_slacks(const std::vector<Tensor>& outputs) {
+  schedule::TensorMap<Slack> slacks;
   for (const Tensor& tensor : ir::in_dependency_order(outputs)) {
-    double most = 0;
-    ir::ExprMap<double> of_node;
+    Slack all = slacks[ir::storage_of(tensor)];
+    ir::ExprMap<Slack> of_node;
     const auto add = [&](const Expr& expr) {
       ir::visit(expr, [&](const Expr& node) {
-        double slack =
-            node->op == Op::Read ? slacks[ir::storage_of(node->tensor)] : own_slack(node);
-        for (const Expr& operand : node->operands) slack = std::max(slack, of_node[operand]);
-        most = std::max(most, of_node[node] = rounded(slack, node->type));
+        Slack slack = node->op == Op::Read ? slacks[ir::storage_of(node->tensor)] : Slack();
+        for (const Expr& operand : node->operands) slack.include(of_node[operand]);
+        of_node[node] = after(node, slack);
       });
+      all.include(of_node[expr]);
     };
     if (const auto* compute = std::get_if<ir::Compute>(&tensor->definition)) add(compute->body);
     if (const auto* update = std::get_if<ir::Update>(&tensor->definition)) add(update->value);
@@ -70,13 +98,14 @@ schedule::TensorMap<double> find_slacks(const std::vector<Tensor>& outputs) {
       ir::visit(external->source->kernel.body, [&](const ir::Stmt& stmt) {
         ir::for_each_operand(stmt, add);
         const auto* sum = std::get_if<ir::AllReduce>(&stmt);
-        if (sum != nullptr && sum->value->type.is_float()) most = std::max(most, kSumSlack);
+        if (sum != nullptr && sum->value->type.is_float()) all.include({kSumSlack, kSumSlack});
       });
+      for (const Tensor& input : ir::inputs_of(tensor)) all.include(slacks[ir::storage_of(input)]);
+      // Its values pass through memory, where their paths are lost.
+      if (all.coarse != 0) all.include({0, step_of(tensor->type), 2});
     }
-    for (const Tensor& input : ir::inputs_of(tensor)) {
-      most = std::max(most, slacks[ir::storage_of(input)]);
-    }
-    slacks[ir::storage_of(tensor)] = rounded(most, tensor->type);
+    if (tensor->type.is_bool()) all = {.jumps = all.jumps || all.coarse != 0};
+    slacks[ir::storage_of(tensor)] = all;
   }
   return slacks;
 }
@@ -146,15 +175,20 @@ std::string index_text(std::int64_t position, const Array::Shape& shape) {
 
 }  // namespace
 
+void Slack::include(const Slack& other) {
+  *this = {std::max(fine, other.fine), std::max(coarse, other.coarse),
+           std::max(roundings, other.roundings), jumps || other.jumps};
+}
+
 Judge::Judge(const compile::Interface& interface, const std::vector<runtime::Argument>& arguments) {
-  schedule::TensorMap<double> slacks = find_slacks(interface.outputs);
+  schedule::TensorMap<Slack> slacks = find_slacks(interface.outputs);
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const runtime::Slot& slot = interface.signature.arguments[i];
     if (!compile::is_output(slot)) continue;
     const Array expected = std::get<Array>(arguments[i]).to(Device::host());
-    const double slack = DType(slot.dtype).is_bool() ? 0 : slacks[interface.storage[i]];
+    const Slack slack = slacks[interface.storage[i]];
     outputs_.push_back(
-        {i, slot.name, expected, slack, slack == 0 ? 0 : typical_size(expected, slot.name)});
+        {i, slot.name, expected, slack, slack.coarse == 0 ? 0 : typical_size(expected, slot.name)});
   }
 }
 
@@ -168,23 +202,28 @@ Verdict Judge::operator()(const std::vector<runtime::Argument>& arguments) const
     }
     const Elements got(array);
     const Elements wanted(output.expected);
-    const auto is_near = [&](double value, double expected) {
-      if (output.slack == 0) {
+    const auto is_near = [&](std::int64_t at, double slack, bool by_steps) {
+      const double value = got.value(at);
+      const double expected = wanted.value(at);
+      if (slack == 0) {
         return got.is_float() && (value == expected || (std::isnan(value) && std::isnan(expected)));
       }
       // Some drivers compute as if every value were finite.
       if (!std::isfinite(expected)) return true;
-      const double tolerance = output.slack * (std::abs(expected) + output.typical);
-      return std::abs(value - expected) <= (got.is_float() ? tolerance : std::ceil(tolerance));
+      const double tolerance = slack * (std::abs(expected) + output.typical);
+      return std::abs(value - expected) <= (by_steps ? std::ceil(tolerance) : tolerance);
     };
-    std::int64_t wrong = 0;
-    std::int64_t first = 0;
+    Tally far;
+    Tally tipped;
     for (std::int64_t i = 0; i < count; ++i) {
       if (got.code(i) == wanted.code(i)) continue;
       verdict.is_identical = false;
-      if (!is_near(got.value(i), wanted.value(i)) && wrong++ == 0) first = i;
+      if (!is_near(i, output.slack.coarse, !got.is_float())) far.add(i);
+      if (!is_near(i, output.slack.fine, false)) tipped.add(i);
     }
-    if (wrong == 0) continue;
+    const bool strays = far.count > (output.slack.jumps ? count / kOneJumpIn : 0);
+    if (!strays && (output.slack.roundings != 1 || tipped.count <= count / kOneTipIn + 1)) continue;
+    const auto [wrong, first] = strays ? far : tipped;
     verdict.fault = fmt::format("{}[{}] is {}, not {}; {} of {} elements differ", output.name,
                                 index_text(first, array.shape()), got.text(first),
                                 wanted.text(first), wrong, count);

@@ -1,6 +1,6 @@
 // Whether two runs of a definition agree. Outputs that docs/numerics.md makes exact must be equal.
 // One that follows from a bounded operation may differ by its slack, times the sum of the expected
-// element's size and the typical one's.
+// element's size and the typical one's; a few elements may differ by more.
 #pragma once
 
 #include <string>
@@ -17,6 +17,19 @@ struct Verdict {
   std::string fault;
 };
 
+struct Slack {
+  /// From bounded operations alone.
+  double fine = 0;
+  /// The smallest difference can tip a rounding, and then becomes a whole step.
+  double coarse = 0;
+  /// How many such roundings lie on one path. After one, few elements are tipped; after more, any.
+  int roundings = 0;
+  /// Whether a near tie can give another value altogether, as that of an argmax.
+  bool jumps = false;
+
+  void include(const Slack& other);
+};
+
 class Judge {
  public:
   /// `arguments` are those of a run that counts as right. Throws ArgumentError if an output has no
@@ -30,7 +43,7 @@ class Judge {
     std::size_t position;
     std::string name;
     Array expected;
-    double slack;
+    Slack slack;
     double typical;
   };
 
