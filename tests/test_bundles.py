@@ -273,7 +273,7 @@ import itertools, os, signal, sys, lanewise as lw
 def build(value):
     Y = lw.compute((4,), lambda i: i * 0 + value)
     return lw.build(Y, [Y], target="vulkan:baseline")
-bundles = [{name: build(value) for name in "abcdef"} for value in (1, 2)]
+bundles = [{name: build(value) for name in names} for value, names in enumerate(["abcd", "cdef"])]
 lw.export(sys.argv[1], bundles[0])
 for line in sys.stdin:
     if (child := os.fork()) == 0:
@@ -361,3 +361,24 @@ def test_launch_functions_build_with_plain_nvcc_and_link_together(tmp_path):
     run(["cc", "-std=c99", "-Werror", "-r", caller, *objects, "-o", tmp_path / "all.o"])
     symbols = subprocess.check_output(["nm", tmp_path / "all.o"], text=True)
     assert " T odd_launch\n" in symbols and " T product_launch\n" in symbols
+
+
+@pytest.mark.parametrize("change", ["line endings", "minified"])
+def test_a_bundle_that_an_editor_rewrote_can_be_exported_again(tmp_path, change):
+    constant(1, target="webgpu:baseline").export(tmp_path)
+    for name, data in contents(tmp_path).items():
+        if change == "minified" and name == "manifest.json":
+            data = json.dumps(json.loads(data), separators=",:").encode()
+        (tmp_path / name).write_bytes(data.replace(b"\n", b"\r\n"))
+    with pytest.raises(lw.BundleError):
+        lw.load(tmp_path)
+    constant(2, target="webgpu:baseline").export(tmp_path)
+    assert value_in(tmp_path) == 2
+
+
+def test_builds_of_one_name_take_their_arguments_in_one_order(tmp_path):
+    A, B = (lw.placeholder((4,), "int32", name=name) for name in "AB")
+    Y = lw.compute((4,), lambda i: A[i] - B[i], name="Y")
+    builds = [lw.build(Y, [A, B, Y], "vulkan:baseline"), lw.build(Y, [B, A, Y], "webgpu:baseline")]
+    with pytest.raises(lw.ArgumentError, match=r"different arguments, \(A: .* and \(B: "):
+        lw.export(tmp_path, {"y": builds})

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -227,6 +228,7 @@ def test_a_call_is_encoded_again_in_place_on_part_of_the_pages_own_buffer(page):
         ("step.bind({...x, shape: [2, 2]}, 0)", "shape of X must be 1 integers"),
         ("step.bind({...x, shape: [-4]}, 0)", r"the shape \[-4\]"),
         ("step.bind({...x, shape: [5]}, 0)", "X must have 32 bytes"),
+        ("step.bind({...x, shape: [3]}, 0)", "X must have 12 bytes, not 16"),
         ("step.bind({...x, shape: [2 ** 30]}, 0)", "limit of 134217728 bytes"),
         ("step.bind({...x, offset: 4}, 0)", "start at a multiple of 256"),
         ("step.bind(x, 0, ints([1]))", r"Y must have the shape \[4\], not \[1\]"),
@@ -340,3 +342,13 @@ def test_the_example_page_checks_its_kernels_and_shows_their_speed(code_checks, 
           };"""
         page.add_init_script(flip)
         assert visit() == ("", ["Wrong", "Wrong"])
+
+
+def test_a_file_that_a_killed_export_left_under_its_staged_name_is_found(page, site):
+    path = next(shutil.copytree(site / "bundle", site / "killed").glob("step*.wgsl"))
+    path.rename(path.with_name(f".{path.name}.{zlib.crc32(path.read_bytes()):08x}.lanewise-part"))
+    path.write_text("the old bundle's")
+    assert (
+        run(page, "return (await (await lw.load(device, given)).kernel('step')).features", "killed")
+        == []
+    )

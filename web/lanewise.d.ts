@@ -10,7 +10,7 @@ export interface Tensor {
   dtype?: string;
   /** In bytes: a multiple of the device's `minStorageBufferOffsetAlignment`. */
   offset?: number;
-  /** The length without padding, for `download`. By default, the rest of the buffer. */
+  /** The length without padding. Checked if it is given; `download` otherwise takes the rest. */
   bytes?: number;
 }
 

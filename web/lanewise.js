@@ -167,9 +167,16 @@ export async function load(device, source = new URL(".", import.meta.url)) {
   const [resources, kernels] = [new Resources(device), new Map()];
 
   async function compile(build) {
-    const bytes = await read(build.code);
-    const listed = manifest.files.find(({ name }) => name === build.code);
-    if (checksum(bytes) !== listed?.checksum) throw damaged(build.code);
+    const wanted = manifest.files.find(({ name }) => name === build.code)?.checksum;
+    const readWhole = async (name) => {
+      const data = await read(name);
+      if (checksum(data) !== wanted) throw damaged(name);
+      return data;
+    };
+    // An export that was killed may have left the file under its staged name.
+    const bytes = await readWhole(build.code).catch((error) =>
+      readWhole(`.${build.code}.${wanted}.lanewise-part`).catch(() => Promise.reject(error)),
+    );
     const launches = build.variants.flatMap((variant) => variant.launches);
     const pipelines = await checked(device, `compile ${build.code}`, () => {
       const module = device.createShaderModule({ code: new TextDecoder().decode(bytes) });
@@ -193,7 +200,8 @@ export async function load(device, source = new URL(".", import.meta.url)) {
 
   async function choose(name) {
     const entry = manifest.kernels.find((kernel) => kernel.name === name);
-    if (!entry) refuse(`The bundle has no kernel "${name}". Its kernels are: ${names.join(", ")}.`);
+    const cause = name === undefined ? "Name a kernel" : `The bundle has no kernel "${name}"`;
+    if (!entry) refuse(`${cause}. Its kernels are: ${names.join(", ")}.`);
     const builds = entry.builds.filter(({ api }) => api === "webgpu");
     const build = builds.find(({ requires }) => lacking(device, requires).length === 0);
     if (build) return compile(build);
@@ -529,7 +537,7 @@ class Kernel {
     return { shape, bytes };
   }
 
-  #range(slot, { buffer, offset = 0 }, symbols) {
+  #range(slot, { buffer, offset = 0, bytes: held }, symbols) {
     const { bytes } = this.#measure(slot, symbols);
     const size = padded(bytes, this.#build.padding_bytes);
     const alignment = this.#resources.device.limits.minStorageBufferOffsetAlignment;
@@ -539,6 +547,7 @@ class Kernel {
     if (offset + size > buffer.size) {
       must(`have ${size} bytes, with its padding, but its buffer has ${buffer.size - offset}`);
     }
+    if (held !== undefined && held !== bytes) must(`have ${bytes} bytes, not ${held}`);
     return { buffer, offset, size };
   }
 

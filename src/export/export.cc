@@ -51,12 +51,13 @@ std::string describe(const compile::Interface& interface) {
   auto weights = interface.quantized.begin();
   for (std::size_t at = 0; at < interface.signature.arguments.size();) {
     if (weights != interface.quantized.end() && weights->position == parameters.size()) {
-      parameters.push_back((weights->repacking ? "repacked " : "") +
+      parameters.push_back(weights->name + (weights->repacking ? ": repacked " : ": ") +
                            one(weights->format, weights->shape));
       at += slots_of(*weights++);
     } else {
       const Slot& slot = interface.signature.arguments[at++];
-      parameters.push_back((compile::is_output(slot) ? "out " : "") + one(slot.dtype, slot.shape));
+      parameters.push_back(slot.name + (compile::is_output(slot) ? ": out " : ": ") +
+                           one(slot.dtype, slot.shape));
     }
   }
   return fmt::format("({})", fmt::join(parameters, ", "));
