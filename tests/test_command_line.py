@@ -213,3 +213,32 @@ def test_check_makes_weights_of_a_block_format(run, weights, repacked):
     words = f"--set weights={weights} --set repacked={repacked} --target cuda:sm_80 --simulate"
     status, rows, _ = run(f"check kernels.py:linear {words} --json")
     assert status == 0 and [row["status"] for row in rows] == ["passed"] * len(rows)
+
+
+def test_a_file_may_be_part_of_a_package(run, tmp_path):
+    (tmp_path / "layers").mkdir()
+    (tmp_path / "layers/__init__.py").write_text("WIDTH = 7")
+    code = "import lanewise as lw\nfrom . import WIDTH\nY = lw.compute((WIDTH,), lambda i: i)"
+    (tmp_path / "layers/ramp.py").write_text(code)
+    status, text, _ = run("show layers/ramp.py:Y schedule --target vulkan:baseline")
+    assert status == 0 and "7" in text
+
+
+def test_a_built_kernel_keeps_its_choices_when_its_own_target_is_named(run, tmp_path):
+    with (tmp_path / "kernels.py").open("a") as file:
+        file.write('\nchosen = lw.build(*gemv(), "webgpu:baseline", choices={"threads": 4})')
+    assert re.search(
+        r"threads +4 ", run("show kernels.py:chosen choices --target webgpu:baseline")[1]
+    )
+
+
+def test_build_refuses_a_value_that_only_calls_take(run):
+    status, _, errors = run("build kernels.py:Scaled --set n=4096 --target vulkan:baseline")
+    assert status == 2 and "--set n: that is given at each call" in errors
+
+
+def test_a_file_of_e5m2_is_read_although_numpy_cannot(tmp_path):
+    values = np.array([1.5, -3], ml_dtypes.float8_e5m2)
+    np.save(tmp_path / "x.npy", values)
+    found = source.read_array(tmp_path / "x.npy", lw.placeholder((2,), "float8_e5m2"))
+    np.testing.assert_array_equal(found, values, strict=True)

@@ -73,6 +73,8 @@ def build_all(sources: list[Source], options: argparse.Namespace) -> dict[str, l
     targets = console.targets_of(options)
     known = [source.known_names(source.define(targets[0])) for source in sources]
     refuse_unknown(dict(options.set), set().union(*known))
+    for name in dict(options.set).keys() - {name for each in sources for name in each.parameters}:
+        raise lw.ArgumentError(f"--set {name}: that is given at each call, and changes no code.")
     kernels: dict[str, list[lw.Kernel]] = {}
     for source in sources:
         if source.name in kernels:

@@ -5,6 +5,7 @@ import ast
 import contextlib
 import functools
 import inspect
+import io
 import runpy
 import sys
 import traceback
@@ -34,7 +35,7 @@ def setting(text: str) -> tuple[str, Any]:
     try:
         return name, ast.literal_eval(value)
     except (SyntaxError, TypeError, ValueError):
-        return name, value
+        return name, float(value) if value in ("inf", "-inf", "nan") else value
 
 
 @contextlib.contextmanager
@@ -63,9 +64,16 @@ def names_in(path: Path) -> dict[str, Any]:
     """Runs the file as an import would. It may import its neighbours."""
     if not path.is_file():
         raise lw.ArgumentError(f"There is no file {path}. Name a kernel as file.py:name.")
-    sys.path.insert(0, str(path.resolve().parent))
+    root, packages = path.resolve().parent, []
+    sys.path.insert(0, str(root))
+    while (root / "__init__.py").is_file():
+        packages.insert(0, root.name)
+        root = root.parent
     with users_code(path):
-        return runpy.run_path(str(path), run_name=MODULE)
+        if not packages:
+            return runpy.run_path(str(path), run_name=MODULE)
+        sys.path.insert(0, str(root))
+        return runpy.run_module(".".join([*packages, path.stem]), run_name=MODULE)
 
 
 def is_buildable(value: object) -> bool:
@@ -117,7 +125,7 @@ class Definition:
         return named or (self.kernel.target if self.kernel else lw.Target())
 
     def build(self, named: lw.Target | None, choices: dict[str, int] | None = None) -> lw.Kernel:
-        if self.kernel and named is None and choices is None:
+        if self.kernel and choices is None and self.target(named).name == self.kernel.target.name:
             return self.kernel
         return lw.build(self.what, self.arguments, self.target(named), choices)
 
@@ -227,8 +235,9 @@ def open_symbols(definition: Definition, inputs: dict[str, Any]) -> dict[str, in
 
 def read_array(file: object, tensor: lw.Tensor) -> Any:
     try:
-        with Path(str(file)).open("rb") as stream:
-            values = np.lib.format.read_array(stream)
+        # NumPy cannot read what it writes for float8_e5m2.
+        data = Path(str(file)).read_bytes().replace(b"{'descr': '<f1'", b"{'descr': '|V1'", 1)
+        values = np.lib.format.read_array(io.BytesIO(data))
     except (OSError, ValueError) as error:
         raise lw.ArgumentError(
             f"--set {tensor.name}: a tensor takes a file from numpy.save, not {file}: {error}"
