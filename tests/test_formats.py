@@ -42,6 +42,16 @@ def test_random_bytes_and_a_real_layer_decode_bit_for_bit(target, name):
     assert_same_bits(decoded(target, w, w.shape, repacked=False), it.values)
 
 
+@pytest.mark.parametrize("name", formats.SEVERAL_TENSORS)
+def test_a_real_layer_in_several_tensors_decodes_bit_for_bit(target, name):
+    real = REAL["weights"].view(ml_dtypes.bfloat16).astype(np.float32)
+    it = formats.rounded_sample(name, real)
+    assert np.linalg.norm(it.values - real) < 0.15 * np.linalg.norm(real)
+    w = it.on(device_for(target))
+    assert w.format == name
+    assert_same_bits(decoded(target, w, w.shape, repacked=False), it.values)
+
+
 @pytest.mark.parametrize("name", formats.ALL)
 def test_repacking_keeps_every_bit_and_adds_few_bytes(name):
     it = sample(name, (16, 768))
@@ -141,3 +151,18 @@ def test_a_kernel_written_thread_by_thread_decodes_what_it_reads(target):
     kernel = target.build(Y, [W, Y])
     assert_same_bits(kernel(it.on(device_for(target))).numpy(), it.values[::-1])
     assert target.kind == "reference" or kernel.ir("threads").count("kernel ") == 1
+
+
+@pytest.mark.parametrize(("group", "found"), [(96, "gptq:group=96"), (128, "gptq:g_idx=1")])
+def test_g_idx_tells_two_equal_groups_from_a_whole_and_a_short_one(group, found):
+    it = sample(f"gptq:group={group}", (16, 192))
+    w = lw.quantized(it.data, "gptq", np.array([16, 192], np.uint64), "reference")
+    assert w.format == found
+    assert_same_bits(lw.ops.dequantize(w).numpy(), it.values)
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("scales", "float32"), ("g_idx", "int64")])
+def test_an_array_of_a_wider_type_is_blamed_for_its_type(name, dtype):
+    data = sample("gptq:g_idx=1", (16, 256), tame=True).data
+    with pytest.raises(lw.ArgumentError, match=f"{name} of .* not {dtype} of shape"):
+        lw.quantized(data | {name: data[name].astype(dtype)}, "gptq", (16, 256), "reference")

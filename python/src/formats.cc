@@ -138,12 +138,18 @@ void bind_declarations(nb::module_& module) {
 
 const Quantized& to_weights(const Value& value) { return value.as<Quantized>("an lw.Quantized"); }
 
+/// `gguf` gives shapes as NumPy arrays.
+Array::Shape to_extents(const Value& value) {
+  const bool is_array = value.given() && nb::hasattr(value.object(), "tolist");
+  return (is_array ? value.part(value.object().attr("tolist")()) : value).each(&Value::integer);
+}
+
 /// The best device, unless one is given or the arrays are on one.
 Quantized make_quantized(const Values& v) {
   const auto arrays = to_map(v[0].part(interop().attr("as_named_arrays")(v[0].object())), "",
                              [](const Value& item) { return item.as<Array>("an array"); });
   const Device first = arrays.empty() ? Device::host() : arrays.begin()->second.device();
-  return without_gil([&, format = v[1].text(), shape = v[2].each(&Value::integer),
+  return without_gil([&, format = v[1].text(), shape = to_extents(v[2]),
                       target = v[3].given() || first.is_host() ? to_target(v[3]) : Target(first)] {
     Quantized weights = quantized(arrays, format, shape, target);
     // Another library may reuse its memory, on any stream, as soon as this returns.

@@ -2,6 +2,7 @@
 // have the names that those checkpoints give them.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 
@@ -128,7 +129,10 @@ FormatOptions detect_groups(const NamedArrays& arrays, std::int64_t rows, std::i
       options["bits"] = bits;
     }
   }
-  const std::int64_t count = static_cast<std::int64_t>(scales.nbytes()) / 2 / rows;
+  const std::int64_t count =
+      (scales.dtype() == "float32" ? scales.size()
+                                   : static_cast<std::int64_t>(scales.nbytes()) / 2) /
+      rows;
   if (count == 0) return options;
   // Groups of a power of two, of which the last is cut short, must not pass for smaller ones.
   const std::int64_t size = (columns + count - 1) / count;
@@ -143,10 +147,15 @@ FormatOptions detect_gptq(const NamedArrays& arrays, std::int64_t rows, std::int
   const Array& given = arrays.at("g_idx");
   options["g_idx"] = 1;
   if (given.dtype() != "int32" || given.size() != columns) return options;
+  const std::vector<std::int32_t> groups = given.to_vector<std::int32_t>();
+  // The last group may be cut short, so the first gives the size.
+  const std::int64_t first = std::ranges::count(groups, 0);
+  const auto count_of = [&](std::int64_t each) { return (columns + each - 1) / each; };
+  if (first > 0 && count_of(first) == count_of(options["group"])) options["group"] = first;
   const std::int64_t size = options["group"];
   bool is_in_order = columns % size == 0;
   std::int64_t column = 0;
-  for (const std::int64_t group : given.to_vector<std::int32_t>()) {
+  for (const std::int64_t group : groups) {
     if (group < 0 || group * size >= columns) {
       throw ArgumentError(fmt::format(
           "gptq: g_idx[{}] is {}, and scales has the groups 0 to {}. Pass one layer's arrays.",

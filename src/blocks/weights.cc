@@ -50,13 +50,15 @@ Array fitted(const Array& given, const Tensor& wanted, const std::string& what) 
   for (const Expr& extent : wanted.shape()) shape.push_back(*ir::as_int(extent));
   if (type.is_vector()) shape.push_back(type.lanes());
   const std::size_t bytes = runtime::byte_count(type.bits(), shape);
-  if (given.nbytes() != bytes) {
+  const DType held = given.dtype();
+  const bool has_wrong_type = held != type.element() && given.shape() == shape;
+  if (given.nbytes() != bytes && !has_wrong_type) {
     throw ArgumentError(fmt::format(
         "{} takes {} bytes, not {}. Check the format, and that the shape is (rows, columns).", what,
         bytes, given.nbytes()));
   }
-  const DType held = given.dtype();
-  const bool holds_bits = held.is_integer() && (type.is_integer() || held == DType("uint8"));
+  const bool holds_bits =
+      given.nbytes() == bytes && held.is_integer() && (type.is_integer() || held == DType("uint8"));
   if ((held != type.element() && !holds_bits) || !starts_alike(given.shape(), shape)) {
     throw ArgumentError(fmt::format(
         "{} is {} of shape {}, or its bytes; not {} of shape {}. Pass it as a checkpoint holds it.",

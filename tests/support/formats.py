@@ -41,11 +41,15 @@ def gguf_type(name):
     return gguf.GGMLQuantizationType[name.upper()]
 
 
+def parse(name):
+    family, _, text = name.partition(":")
+    return family, {key: int(n) for key, n in (it.split("=") for it in text.split(",") if it)}
+
+
 def sample(name, shape, *, tame=False, seed=0):
     """Random bytes. The scales are moderate if `tame`, and otherwise the first are the odd ones."""
     rng = np.random.default_rng(seed)
-    family, _, text = name.partition(":")
-    options = {key: int(value) for key, value in (it.split("=") for it in text.split(",") if it)}
+    family, options = parse(name)
     make = {"gptq": grouped, "awq": grouped}.get(family, blocks if name in GGUF else scaled)
     with np.errstate(all="ignore"):
         return Sample(name, *make(family, *shape, rng, tame, **options))
@@ -110,6 +114,11 @@ def scaled(name, rows, columns, rng, tame, e5m2=0):
     return {"weight": weight, "weight_scale": scale, "weight_scale_2": overall}, values
 
 
+def awq_order(rows, bits):
+    in_word = [0, 2, 4, 6, 1, 3, 5, 7] if bits == 4 else [0, 2, 1, 3]
+    return (np.arange(0, rows, len(in_word))[:, None] + in_word).ravel()
+
+
 def grouped(name, rows, columns, rng, tame, bits=4, group=128, g_idx=0, bfloat16=0):
     def words(count, length):
         return random_bytes(rng, count, 4 * length).view(np.int32)
@@ -127,8 +136,7 @@ def grouped(name, rows, columns, rng, tame, bits=4, group=128, g_idx=0, bfloat16
         codes, zeros = fields_of(data["qweight"].T, bits).T, fields_of(data["qzeros"], bits) + 1
     else:
         data["qweight"] = words(columns, rows // each)
-        in_word = [0, 2, 4, 6, 1, 3, 5, 7] if bits == 4 else [0, 2, 1, 3]
-        places = np.argsort((np.arange(0, rows, each)[:, None] + in_word).ravel())
+        places = np.argsort(awq_order(rows, bits))
         codes, zeros = (fields_of(data[key], bits)[:, places] for key in ("qweight", "qzeros"))
     steps = (codes - zeros[group_of]).astype(np.float32)
     return data, (data["scales"].astype(np.float32)[group_of] * steps).T
@@ -150,3 +158,53 @@ def assert_is_product(y, x, values, *, int8=False, what=""):
     if int8:
         bound += np.abs(wide).max() / 127 * 2 * np.linalg.norm(weights, axis=0)
     assert (np.abs(y.astype(np.float64) - wide @ weights) <= bound + 1e-7).all(), what
+
+
+def packed(fields, bits):
+    """The inverse of `fields_of`, for bytes."""
+    parts = fields.astype(np.uint8).reshape(*fields.shape[:-1], -1, 8 // bits)
+    return (parts << np.arange(0, 8, bits, dtype=np.uint8)).sum(-1, dtype=np.uint8)
+
+
+def rounded_sample(name, matrix):
+    """`matrix`, rounded to the nearest values of a format of several tensors."""
+    family, options = parse(name)
+    make = rounded_groups if family in ("gptq", "awq") else rounded_floats
+    return Sample(name, *make(family, matrix, **options))
+
+
+def rounded_floats(name, matrix, e5m2=0):
+    wide = ml_dtypes.float8_e5m2 if e5m2 else ml_dtypes.float8_e4m3fn
+    dtype = wide if name == "ocp_mxfp8" else ml_dtypes.float4_e2m1fn
+    largest, run = float(ml_dtypes.finfo(dtype).max), 16 if name == "nvfp4" else 32
+    wanted = np.abs(matrix).reshape(len(matrix), -1, run).max(-1) / largest
+    overall = np.float32(wanted.max() / 448 if name == "nvfp4" else 1)
+    if name == "nvfp4":
+        data = {"weight_scale": (wanted / overall).astype(wide), "weight_scale_2": overall}
+    else:
+        data = {"weight_scale": np.exp2(np.ceil(np.log2(wanted))).astype(ml_dtypes.float8_e8m0fnu)}
+    scales = data["weight_scale"].astype(np.float32).repeat(run, axis=1)
+    weight = np.clip(matrix / scales / overall, -largest, largest).astype(dtype)
+    data["weight"] = weight if name == "ocp_mxfp8" else packed(weight.view(np.uint8), 4)
+    return data, weight.astype(np.float32) * scales * overall
+
+
+def rounded_groups(name, matrix, bits=4, group=128, g_idx=0, bfloat16=0):
+    order = np.argsort(np.abs(matrix).sum(0)) if g_idx else np.arange(matrix.shape[1])
+    group_of = (np.argsort(order) // group).astype(np.int32)
+    groups = matrix.T[order].reshape(-1, group, len(matrix))
+    scales = np.ptp(groups, axis=1) / (2**bits - 1)
+    scales = scales.astype(ml_dtypes.bfloat16 if bfloat16 else np.float16)
+    steps = scales.astype(np.float32)
+    zeros = np.clip(np.round(-groups.min(1) / steps), 1, 2**bits - 1)
+    codes = np.clip(np.round(matrix.T / steps[group_of]) + zeros[group_of], 0, 2**bits - 1)
+
+    def words(fields):
+        return np.ascontiguousarray(packed(fields, bits)).view(np.int32)
+
+    if name == "gptq":
+        data = {"qweight": words(codes.T).T, "qzeros": words(zeros - 1), "g_idx": group_of}
+    else:
+        rows = awq_order(len(matrix), bits)
+        data = {"qweight": words(codes[:, rows]), "qzeros": words(zeros[:, rows])}
+    return data | {"scales": scales}, (steps[group_of] * (codes - zeros[group_of])).T
