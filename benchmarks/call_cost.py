@@ -43,6 +43,4 @@ def measure(name: str, allocates: bool) -> Result:
     A, B = (lw.placeholder((n,), "float32", name=name) for name in "AB")
     Y = lw.compute((n,), lambda i: A[i] + B[i], name="Y")
     ours = time_call(lw.build(Y, [A, B, Y], target="cuda"), allocates)
-    return Result(
-        name, "cuda", ours, peer=Peer("Triton", time_call(add_in_triton, allocates), 2.0)
-    )
+    return Result(name, "cuda", ours, peer=Peer("Triton", time_call(add_in_triton, allocates), 2.0))

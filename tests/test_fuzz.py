@@ -21,7 +21,7 @@ def test_random_programs_agree_with_numpy(target):
         return [target.build(schedule, arguments)]
 
     first = zlib.crc32(target.name.encode())
-    check_cases(range(first, first + 12), lambda _: build)
+    check_cases(range(first, first + 16), lambda _: build)
 
 
 @pytest.mark.parametrize("first", [0, 150])

@@ -105,3 +105,11 @@ def test_a_length_that_the_kernel_changes_is_read_where_the_definition_says(targ
     Y = lw.compute((), lambda: lw.sum(lw.where(t < Longer[0], Sums[t], 0), axis=t), name="Y")
     x = RNG.integers(1, 99, X.shape, np.int32)
     assert target.build(Y, [X, Length, Y])(x, np.array([3], np.int32)) == x[:503].sum()
+
+
+def test_a_stage_that_the_mask_itself_reads_is_computed_whole(target):
+    X, Sums = row_sums()
+    Keep = lw.placeholder((4,), "bool", name="Keep")
+    n, t = lw.scalar("n", "int32"), lw.reduce_axis(600)
+    Y = lw.compute((), lambda: lw.sum(lw.where((t < n) & Keep[Sums[t] - 16], 1, 0), axis=t))
+    assert target.build(Y, [X, Keep, n, Y])(np.ones(X.shape, np.int32), np.ones(4, bool), 5) == 5

@@ -286,3 +286,18 @@ def test_idle_blocks_of_an_update_leave_alone_the_element_that_another_writes(ta
     x = np.array([1, 2], np.int32)
     target.build(s, [X])(x)
     assert list(x) == [1, 7]
+
+
+@pytest.mark.parametrize(("dtype", "step"), [("int4", 2), ("int4", 6), ("int8", 3)])
+def test_the_slots_of_a_ring_share_no_word(target, dtype, step):
+    X = lw.placeholder((3, 60), dtype, name="X")
+    k = lw.reduce_axis(60)
+    Y = lw.compute((3,), lambda i: lw.sum(X[i, k].astype("int32"), axis=k), name="Y")
+    s = lw.Schedule(Y)
+    ring, thread = s[Y].split(s[Y].reduce_axes[0], factor=step)
+    s[Y].bind(s[Y].axes[0], "blockIdx.x")
+    s[Y].bind(thread, "threadIdx.x")
+    s[s.cache_read(X, "shared", [Y])].compute_at(s[Y], ring)
+    s[Y].pipeline(ring, 2)
+    x = np.arange(180).reshape(3, 60) % 7
+    np.testing.assert_array_equal(target.build(s, [X, Y])(x.astype(dtype)), x.sum(1))

@@ -87,12 +87,15 @@ class Finder {
     const auto is_gathered = [](const Expr& node) {
       return node->op == Op::Checked || (node->op == Op::Read && reads_in(node).size() > 1);
     };
+    if (std::ranges::any_of(reads_in(reader), is_stray)) return false;
+    if (cutoff.reduces) {
+      const Expr& mask = reader.reducer->term->operands[0];
+      return !is_unmasked(mask) && !is_unmasked(reader.body) &&
+             std::ranges::none_of(reader.index, is_unmasked);
+    }
     bool gathers = false;
     for_each_expression(reader, [&](const Expr& e) { gathers |= ir::contains(e, is_gathered); });
-    if (std::ranges::any_of(reads_in(reader), is_stray)) return false;
-    return cutoff.reduces
-               ? !is_unmasked(reader.body) && std::ranges::none_of(reader.index, is_unmasked)
-               : !gathers;
+    return !gathers;
   }
 
   std::optional<Cutoff> of_points(const Stage& stage) {

@@ -137,6 +137,14 @@ std::vector<Bound> unproved_bounds(const std::vector<Expr>& positions,
   return bounds;
 }
 
+bool may_stray(const Expr& expr, arith::Analyzer& analyzer) {
+  return ir::contains(expr, [&](const Expr& node) {
+    return node->op == ir::Op::Checked ||
+           (node->op == ir::Op::Read &&
+            !unproved_bounds(node->operands, node->tensor->shape, analyzer).empty());
+  });
+}
+
 ir::ExprMap<Expr> bind_axes(const std::vector<Expr>& axes, const std::vector<Expr>& positions) {
   ir::ExprMap<Expr> replacements;
   for (std::size_t axis = 0; axis < axes.size(); ++axis) {

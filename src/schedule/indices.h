@@ -36,6 +36,8 @@ Expr with_positions(const Expr& expr, arith::Analyzer& analyzer);
 /// What is left to check before `positions` lie inside `shape`.
 std::vector<Bound> unproved_bounds(const std::vector<Expr>& positions,
                                    const std::vector<Expr>& shape, arith::Analyzer& analyzer);
+/// Whether `expr` holds a read that is not proved to lie inside its tensor.
+bool may_stray(const Expr& expr, arith::Analyzer& analyzer);
 /// Replacements that set each of `axes` to the index beside it.
 ir::ExprMap<Expr> bind_axes(const std::vector<Expr>& axes, const std::vector<Expr>& positions);
 

@@ -246,13 +246,8 @@ void add_stage(State& state, const Tensor& tensor) {
 
 void excuse_when_empty(Stage& part, const Stage& whole) {
   arith::Analyzer analyzer;
-  const auto may_stray = [&](const Expr& node) {
-    return node->op == Op::Checked ||
-           (node->op == Op::Read &&
-            !unproved_bounds(node->operands, node->tensor->shape, analyzer).empty());
-  };
   const std::vector<Expr> axes = maybe_empty(whole.axes, all_axes(part));
-  if (axes.empty() || !ir::contains(part.reducer->term, may_stray)) return;
+  if (axes.empty() || !may_stray(part.reducer->term, analyzer)) return;
   for (const Expr& axis : axes)
     part.reducer->within.push_back({ir::make_index(0), extent_of(axis)});
 }

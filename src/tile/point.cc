@@ -213,6 +213,12 @@ Expr Point::reduce(const Expr& node, int step) {
       inner.variables_[part] = at(part, step);
     }
   });
+  // Otherwise an argmax would find its maximum again for each term.
+  for (const auto& [part, when] : schedule::uses_in(reducer.term)) {
+    const auto changes = [&](const Expr& axis) { return ir::uses(part, axis); };
+    if (part->op != Op::Reduce || std::ranges::any_of(reducer.axes, changes)) continue;
+    if (!schedule::may_stray(part, facts_)) inner.variables_[part] = at(part, step);
+  }
   std::vector<Expr> counters;
   for (const Expr& axis : reducer.axes) {
     const Expr& counter = counters.emplace_back(

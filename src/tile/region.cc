@@ -257,8 +257,10 @@ void place(Tile& tile, const std::vector<const Tile*>& readers, bool is_needed_o
     if (loop != nullptr && loop->mark == Mark::Pipeline) {
       tile.ring_slot = loop->slot;
       copies = loop->dimension;
-      const std::int64_t unit = kFetchAlignment * 8 / tile.stage.tensor->type.bits();
-      if (kernel.has_roles) tile.gap = (unit - tile.slot_size() % unit) % unit;
+      // One slot is filled while another is read, so they must not share a word.
+      const int bits = kernel.has_roles ? kFetchAlignment * 8 : 32;
+      const std::int64_t unit = std::max(bits / tile.stage.tensor->type.bits(), 1);
+      tile.gap = (unit - tile.slot_size() % unit) % unit;
     }
   }
   const DType type = tile.stage.tensor->type;

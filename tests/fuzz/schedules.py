@@ -188,6 +188,10 @@ class Schedule:
             for cache in reversed(caches):
                 if self.choose.chance(0.97):
                     site = self._inside(cache, stage, depth + 1, below=site)
+            if site and not site.role and self.choose.chance(0.3):
+                slots = 1 + self.choose.below(4)
+                if self._step(f"s[{stage.name}].pipeline({site.name}, {slots})"):
+                    site.role = "pipeline"
 
     # Loops
 

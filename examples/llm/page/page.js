@@ -36,7 +36,8 @@ async function write(generate, end) {
     start ??= performance.now();
     tokens.push(token);
     show("output", await tokenizer("decode", tokens));
-    show("status", rate ? `${tokens.length} tokens, ${rate.toFixed(1)} a second` : "1 token");
+    const speed = rate.toLocaleString("en", { maximumSignificantDigits: 3 });
+    show("status", rate ? `${tokens.length} tokens, ${speed} a second` : "1 token");
   }
   if (tokens.length === 0) show("status", "No tokens");
 }
