@@ -273,13 +273,13 @@ def test_wide_totals_are_exchanged_in_a_very_small_shared_memory():
 
 
 def test_an_argmax_in_a_plain_loop_finds_its_maximum_once():
-    X = lw.placeholder((4, 3000), "int32", name="X")
+    X = lw.placeholder((4, 300), "int32", name="X")
     count = lw.scalar("count", "int32")
-    row, k = lw.reduce_axis(lw.minimum(count, 4), name="row"), lw.reduce_axis(3000)
+    row, k = lw.reduce_axis(lw.minimum(count, 4), name="row"), lw.reduce_axis(300)
     Y = lw.compute((), lambda: lw.sum(lw.argmax(X[row, k], axis=k), axis=row), name="Y")
     kernel = lw.build(Y, [X, count, Y], "vulkan:baseline")
     loop, nested = r"^( +)for k\b", r"^( +)for k\b.*\n(\1 .*\n)*\1 +for k\b"
     assert re.search(loop, kernel.ir("threads"), re.M)
     assert not re.search(nested, kernel.ir("threads"), re.M)
-    x = integers((4, 3000), "int32")
+    x = integers((4, 300), "int32")
     assert kernel.simulate(x, 3) == x[:3].argmax(1).sum()

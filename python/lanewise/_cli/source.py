@@ -64,7 +64,8 @@ def names_in(path: Path) -> dict[str, Any]:
     """Runs the file as an import would. It may import its neighbours."""
     if not path.is_file():
         raise lw.ArgumentError(f"There is no file {path}. Name a kernel as file.py:name.")
-    root, packages = path.resolve().parent, []
+    root = path.resolve().parent
+    packages: list[str] = []
     sys.path.insert(0, str(root))
     while (root / "__init__.py").is_file():
         packages.insert(0, root.name)
