@@ -464,3 +464,18 @@ def test_an_integer_keeps_its_rounding_on_the_way_through_a_float(target, first,
     Y = lw.compute((64,), lambda i: X[i].astype(through).astype(last))
     x = np.arange(64, dtype=first) + (2**30 if last != "uint64" or first != "int64" else 2**60)
     np.testing.assert_array_equal(target.build(Y, [X, Y])(x), x.astype(through).astype(last))
+
+
+@pytest.mark.parametrize(("function", "expected"), [(lw.maximum, 3), (lw.minimum, -2)])
+def test_a_loop_of_constants_keeps_its_extremum(target, function, expected):
+    """SwiftShader gives the value from before the loop."""
+
+    def clamp(b, y):
+        value = b.local((1,), "int32")
+        value[0] = -5
+        with b.loop(3):
+            value[0] = function(value[0] + 1, 1)
+        y[0] = value[0]
+
+    Y = lw.extern((1,), "int32", [], clamp)
+    assert target.build(Y, [Y])() == [expected]

@@ -46,6 +46,15 @@ bool has_global_barrier(const ir::Kernel& kernel) {
   return found;
 }
 
+bool loads_memory(const ir::Block& block) {
+  bool found = false;
+  ir::visit(block, [&](const ir::Stmt& stmt) {
+    const auto* load = std::get_if<ir::Load>(&stmt);
+    found = found || (load != nullptr && load->from.buffer->space != ir::Space::Local);
+  });
+  return found;
+}
+
 class SpirvWriter {
  public:
   SpirvWriter(const runtime::Capabilities& target, spv::MemoryModel model)
@@ -397,7 +406,9 @@ class SpirvWriter {
     out_.statement(OpLoopMerge, {done, step, word(spv::LoopControlMask::MaskNone)});
     out_.statement(OpBranchConditional, {more, body, done});
 
+    const bool was_bare = std::exchange(is_in_bare_loop_, !loads_memory(loop.body));
     write_arm(body, loop.body, step);
+    is_in_bare_loop_ = was_bare;
     begin_block(step);
     out_.statement(OpIAdd, {out_.type_of(type), next, counter, out_.constant(type, 1)});
     out_.statement(OpBranch, {header});
@@ -464,6 +475,13 @@ class SpirvWriter {
     const Expr expr = idiomatic(written);
     Words operands;
     for (const Expr& operand : expr->operands) operands.push_back(evaluate(operand));
+    if (is_in_bare_loop_ && (expr->op == Op::Min || expr->op == Op::Max) &&
+        expr->type.is_integer()) {
+      const Expr is_less = ir::make(Op::Lt, expr->operands);
+      const Id condition = assemble_operation(out_, is_less, operands);
+      if (expr->op == Op::Max) std::swap(operands[0], operands[1]);
+      return out_.value(OpSelect, expr->type, {condition, operands[0], operands[1]});
+    }
     if (expr->op != Op::Call || expr->function->spelling) {
       return assemble_operation(out_, expr, operands);
     }
@@ -498,6 +516,9 @@ class SpirvWriter {
   std::unordered_map<ir::Buffer, Memory> memory_;
   std::optional<Matrices> matrices_;
   Id block_ = 0;
+  /// SwiftShader loses the result of a loop that loads nothing, if it takes an integer minimum or
+  /// maximum with a constant. A comparison and a choice work.
+  bool is_in_bare_loop_ = false;
 };
 
 }  // namespace
