@@ -283,3 +283,12 @@ def test_an_argmax_in_a_plain_loop_finds_its_maximum_once():
     assert not re.search(nested, kernel.ir("threads"), re.M)
     x = integers((4, 300), "int32")
     assert kernel.simulate(x, 3) == x[:3].argmax(1).sum()
+
+
+def test_many_results_of_one_bit_stay_within_the_limit_on_unrolling():
+    X = lw.placeholder((16, 256), "uint1", name="X")
+    k = lw.reduce_axis(256)
+    Y = lw.compute((5, 16), lambda i, j: lw.sum(lw.where(i < 2, X[j, k], 1), axis=k), name="Y")
+    x = RNG.integers(0, 2, X.shape)
+    y = lw.build(Y, [X, Y], "webgpu:baseline").simulate(x.astype(ml_dtypes.uint1))
+    np.testing.assert_array_equal(y.astype(int), np.outer(np.arange(5) < 2, x.sum(1) % 2))

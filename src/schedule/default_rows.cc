@@ -164,9 +164,11 @@ void schedule_rows(Stage& stage, const runtime::Capabilities& target) {
 
   const std::vector<Expr> columns = swept_axes(stage);
   const std::int64_t results = each * estimate(batch);
-  const Sweep sweep = choose_sweep(stage, reduction_lanes(stage, columns), columns,
-                                   std::max<std::int64_t>(kRepeats / each, 2), results,
-                                   results * size_of(stage), target);
+  const std::int64_t lanes =
+      std::min(reduction_lanes(stage, columns), kMaxUnrolled / 2 / round_up(results));
+  const Sweep sweep =
+      choose_sweep(stage, lanes, columns, std::max<std::int64_t>(kRepeats / each, 2), results,
+                   results * size_of(stage), target);
   const int repeat = sweep_along(stage, columns, sweep);
   std::vector<int> inner = loops_of(stage, batch);
   for (const int loop : inner) mark(stage, loop, Mark::Unroll);
