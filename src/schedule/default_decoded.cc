@@ -113,16 +113,20 @@ void size_work(Plan& plan, const Stage& stage, int products, const runtime::Capa
 
   // Decoded floats wait in registers while each vector meets them.
   const std::int64_t fill = std::min<std::int64_t>(access_lanes(find_codes(plan.parts)->type), 32);
-  const std::int64_t lanes = plan.dots ? 32 : vectors > 2 ? 16 : fill;
-  plan.lanes =
-      choose(stage, "lanes", std::min(lanes, plan.lanes), doublings(kSmallestGroup, plan.lanes));
-
-  const std::int64_t shares = parts_of(estimate({plan.parts.depth}), plan.lanes);
   const std::int64_t rows =
       estimate(plan.rows) * parts_of(estimate(plan.vectors), plan.own_vectors);
   const std::int64_t busy = kBusyThreads * target.limits.processors;
+  // With few rows, a thread takes half as much. Fewer lanes save more registers than fewer rows,
+  // which leaves room for a kernel that starts early.
+  const bool has_few = rows * kSubgroup < 4 * busy;
+  const bool narrows = has_few && !plan.dots && target.has(runtime::Feature::Tma);
+  const std::int64_t lanes = plan.dots ? 32 : vectors > 2 || narrows ? 16 : fill;
+  plan.lanes =
+      choose(stage, "lanes", std::min(lanes, plan.lanes), doublings(kSmallestGroup, plan.lanes));
   plan.own_rows =
-      choose(stage, "rows", is_small || rows * kSubgroup < 4 * busy ? 2 : 4, doublings(1, 16));
+      choose(stage, "rows", is_small || (has_few && !narrows) ? 2 : 4, doublings(1, 16));
+
+  const std::int64_t shares = parts_of(estimate({plan.parts.depth}), plan.lanes);
   const std::int64_t wanted = round_up(parts_of(busy * plan.own_rows, rows * plan.own_vectors));
   const std::int64_t longest = std::min(round_up(shares), block_threads(target));
   const std::int64_t least = plan.own_vectors > 4 ? 8 : kSubgroup;

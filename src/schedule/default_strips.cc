@@ -22,7 +22,7 @@ constexpr std::int64_t kMostVectors = 16;
 /// The weights that a thread decodes from one load.
 constexpr std::int64_t kShare = 32;
 constexpr std::int64_t kDepth = 64;
-constexpr std::int64_t kBlocksOnProcessor = 12;
+constexpr std::int64_t kBlocksOnProcessor = 4;
 constexpr std::int64_t kFewestSteps = 4;
 /// Smaller subgroups are the vector lanes of a small processor, which takes seconds to compile a
 /// few dozen instructions.

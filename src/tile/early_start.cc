@@ -7,6 +7,7 @@
 #include "tile/early_start.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "arith/analyzer.h"
@@ -17,7 +18,7 @@
 namespace lanewise::tile {
 namespace {
 
-constexpr std::size_t kMostHints = 12;
+constexpr std::size_t kMostHints = 24;
 
 /// What the block alone loads first, where that is known at the start.
 ir::Block hints_for(const ir::Kernel& kernel) {
@@ -55,11 +56,11 @@ ir::Block hints_for(const ir::Kernel& kernel) {
 }  // namespace
 
 void start_early(ir::Kernel& kernel, bool prefetches) {
-  ir::Block start = prefetches && kernel.block[0].defined() ? hints_for(kernel) : ir::Block();
+  ir::Block start = {ir::Issue{target::allow_launch()}};
+  if (prefetches && kernel.block[0].defined()) {
+    std::ranges::move(hints_for(kernel), std::back_inserter(start));
+  }
   start.emplace_back(ir::Issue{target::await_launch()});
-  // Any sooner, several later kernels would wait on the device, and crowd the first free
-  // processors.
-  start.emplace_back(ir::Issue{target::allow_launch()});
   kernel.body.insert(kernel.body.begin(), start.begin(), start.end());
   kernel.starts_early = true;
 }

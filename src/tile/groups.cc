@@ -102,9 +102,15 @@ class Group {
           const Expr all =
               point_.value(read).reinterpret(pieces.with_lanes(point_.lanes().count() / span));
           Expr part = ir::make_lane(all, step / span).astype(ir::uint32());
-          part = spread(part, phases * bits, width);
-          part = shift >= phase * bits ? part << (shift - phase * bits)
-                                       : part >> (phase * bits - shift);
+          if (bits == 1 && phases <= 2 && width == kByteBits && shift >= phase) {
+            // Copies that lie this far apart carry into no bit that is kept.
+            const std::uint64_t copies = ones(4 * (width - phases)) / ones(width - phases);
+            part = (part & (ones(span) / ones(phases) << phase)) * (copies << (shift - phase));
+          } else {
+            part = spread(part, phases * bits, width);
+            part = shift >= phase * bits ? part << (shift - phase * bits)
+                                         : part >> (phase * bits - shift);
+          }
           word = word | (part & repeated(ones(bits) << shift, width));
         }
         if (flips) word = word ^ repeated(1U << (codes.bits + lift - 1), width);

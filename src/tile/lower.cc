@@ -129,8 +129,7 @@ ir::Variant lower_variant(schedule::State& state, VariantPlan plan,
     const bool follows_roles = !launches.empty() && launches.back().kernel.fills_processor;
     if (!kernel.starts_early &&
         (follows_roles || (stage.is_brief && target.has(runtime::Feature::Tma)))) {
-      const bool may_be_idle = stage.cutoff && !stage.cutoff->reduces;
-      start_early(kernel, stage.reducer && !may_be_idle);
+      start_early(kernel, stage.reducer.has_value());
     }
     kernel.wide_indices = plan.wide_indices;
     plan.bindings.declare(kernel);
