@@ -1,9 +1,6 @@
-// SPIR-V 1.3 for Vulkan, written as binary: the entry points, their memory and their statements.
-//
-// A global buffer has one variable for each type as which it is accessed, all on one binding.
+// SPIR-V 1.3 for Vulkan, written as binary: the entry points and their statements.
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <optional>
 #include <unordered_map>
 #include <utility>
@@ -15,6 +12,7 @@
 #include "emit/names.h"
 #include "emit/placement.h"
 #include "emit/spirv/assembler.h"
+#include "emit/spirv/buffers.h"
 #include "emit/spirv/matrices.h"
 #include "emit/spirv/operations.h"
 #include "ir/rewrite.h"
@@ -31,20 +29,6 @@ using spv::StorageClass;
 using enum spv::Op;
 
 bool is_never_reserved(std::string_view /*identifier*/) { return false; }
-
-StorageClass storage_of(ir::Space space) {
-  if (space == ir::Space::Global) return StorageClass::StorageBuffer;
-  return space == ir::Space::Shared ? StorageClass::Workgroup : StorageClass::Function;
-}
-
-bool has_global_barrier(const ir::Kernel& kernel) {
-  bool found = false;
-  ir::visit(kernel.body, [&](const ir::Stmt& stmt) {
-    const auto* barrier = std::get_if<ir::Barrier>(&stmt);
-    found = found || (barrier != nullptr && barrier->global);
-  });
-  return found;
-}
 
 bool loads_memory(const ir::Block& block) {
   bool found = false;
@@ -73,25 +57,6 @@ class SpirvWriter {
   }
 
  private:
-  struct View {
-    DType type;
-    Id variable;
-  };
-  struct Memory {
-    std::vector<View> views;
-    /// Whether plain loads and stores are spelled as atomic ones.
-    bool all_atomic = false;
-    /// Whether threads pass values through it, across barriers.
-    bool coherent = false;
-  };
-  struct SharedArray {
-    std::string name;
-    Id type;
-    Id variable;
-    /// By the kernel that is being written.
-    bool in_use = false;
-  };
-
   // Functions.
 
   void write_helpers(const Placement& placement) {
@@ -133,11 +98,11 @@ class SpirvWriter {
     placement_ = &placement;
     const Id function = open_function(entry, {out_.shared_type(OpTypeVoid, {})});
     begin_block(out_.new_id());
-    for (SharedArray& array : shared_arrays_) array.in_use = false;
     matrices_.emplace(
-        out_, kernel, [this](const ir::Place& place) { return pointer(place); },
+        out_, kernel,
+        [this](const ir::Place& place) { return buffers_.pointer(place, evaluate(place.index)); },
         [this](Id id, std::string_view text) { name(id, text); });
-    declare_buffers(kernel);
+    buffers_.declare(kernel, *matrices_);
     read_parameters(kernel, entry);
     const Words inputs = read_position(kernel);
     write_block(kernel.body);
@@ -219,119 +184,6 @@ class SpirvWriter {
     return inputs;
   }
 
-  // Memory.
-
-  void declare_buffers(const ir::Kernel& kernel) {
-    memory_.clear();
-    const bool orders_global = has_global_barrier(kernel);
-    std::uint32_t binding = 0;
-    for (const BufferUse& use : buffer_uses(kernel)) {
-      if (matrices_->holds_totals(use.buffer)) continue;
-      Memory& memory = memory_[use.buffer];
-      memory.coherent = use.buffer->space == ir::Space::Global
-                            ? use.written && orders_global
-                            : use.buffer->space == ir::Space::Shared;
-      memory.all_atomic = use.atomic && use.types.size() == 1;
-      if (use.buffer->space != ir::Space::Global) {
-        memory.views = {{use.buffer->type, declare_array(*use.buffer)}};
-        continue;
-      }
-      for (const DType type : use.types) {
-        memory.views.push_back({type, declare_view(use, type, binding, memory.coherent)});
-      }
-      ++binding;
-    }
-  }
-
-  Id declare_view(const BufferUse& use, DType type, std::uint32_t binding, bool coherent) {
-    const Id variable = out_.variable(out_.buffer_of(type), StorageClass::StorageBuffer);
-    const bool several = use.types.size() > 1;
-    name(variable, several ? use.buffer->name + '_' + type.name() : use.buffer->name);
-    out_.decorate(variable, Decoration::DescriptorSet, {0});
-    out_.decorate(variable, Decoration::Binding, {binding});
-    if (use.may_overlap || (use.written && several)) out_.decorate(variable, Decoration::Aliased);
-    if (use.is_constant()) out_.decorate(variable, Decoration::Restrict);
-    // Drivers read a NonWritable buffer through a cache that does not see stores.
-    if (use.is_constant()) out_.decorate(variable, Decoration::NonWritable);
-    // A barrier orders only the accesses to coherent buffers. In Vulkan's model, each says so.
-    if (coherent && !out_.has_vulkan_model()) out_.decorate(variable, Decoration::Coherent);
-    return variable;
-  }
-
-  Id declare_array(const ir::BufferNode& buffer) {
-    Id type = out_.type_of(buffer.type);
-    if (!is_plain_variable(buffer)) {
-      const Id length = out_.unsigned_constant(word(std::max<std::int64_t>(buffer.size, 1)));
-      type = out_.shared_type(OpTypeArray, {type, length});
-    }
-    if (buffer.space == ir::Space::Shared) return declare_shared(buffer, type);
-    // Storing part of a local word reads the rest, and an undefined operand spoils a whole result.
-    const Id variable = out_.value(OpVariable, out_.pointer_to(type, StorageClass::Function),
-                                   {word(StorageClass::Function), out_.zero(type)});
-    name(variable, buffer.name);
-    return variable;
-  }
-
-  /// Khronos's validation layer holds the arrays of all entry points together against the device's
-  /// limit, so kernels share those that have one name and type.
-  Id declare_shared(const ir::BufferNode& buffer, Id type) {
-    auto array = std::ranges::find_if(shared_arrays_, [&](const SharedArray& earlier) {
-      return earlier.name == buffer.name && earlier.type == type && !earlier.in_use;
-    });
-    if (array == shared_arrays_.end()) {
-      array = shared_arrays_.insert(
-          array, {buffer.name, type, out_.variable(type, StorageClass::Workgroup)});
-      name(array->variable, buffer.name);
-    }
-    array->in_use = true;
-    return array->variable;
-  }
-
-  Id pointer(const ir::Address& address, DType type) {
-    const ir::BufferNode& buffer = *address.buffer;
-    const std::vector<View>& views = memory_.at(address.buffer).views;
-    const auto view = std::ranges::find(views, type, &View::type);
-    if (view == views.end()) {
-      throw TargetError(fmt::format(
-          "{} is accessed at two widths, which SPIR-V 1.3 allows only in global memory. Leave "
-          "\"shared_views\" off.",
-          buffer.name));
-    }
-    if (is_plain_variable(buffer)) return view->variable;
-    Words chain = {view->variable};
-    if (buffer.space == ir::Space::Global) chain.push_back(out_.unsigned_constant(0));
-    chain.push_back(has_constant_offset(address.index) ? operation(address.index)
-                                                       : evaluate(address.index));
-    return out_.value(OpAccessChain, out_.pointer_to(out_.type_of(type), storage_of(buffer.space)),
-                      std::move(chain));
-  }
-
-  Id pointer(const ir::Place& place) {
-    const DType unit = place.buffer->type;
-    const DType type = place.index->type;
-    Id index = evaluate(place.index);
-    if (const int units = place.unit * 8 / unit.total_bits(); units != 1) {
-      index = out_.value(OpIMul, type, {index, out_.constant(type, units)});
-    }
-    return out_.value(OpAccessChain, out_.pointer_to(out_.type_of(unit), StorageClass::Workgroup),
-                      {memory_.at(place.buffer).views[0].variable, index});
-  }
-
-  /// The operands of a plain load, or of a store of `value`.
-  Words access_operands(const ir::Address& address, DType type, Id value = 0) {
-    Words operands = {pointer(address, type)};
-    if (value != 0) operands.push_back(value);
-    return memory_.at(address.buffer).coherent ? out_.coherently(operands, value != 0) : operands;
-  }
-
-  /// The pointer, scope and semantics with which an atomic instruction's operands start.
-  Words atomic_operands(const ir::Address& address, DType type) {
-    const bool global = address.buffer->space == ir::Space::Global;
-    const spv::Scope all = out_.has_vulkan_model() ? spv::Scope::QueueFamily : spv::Scope::Device;
-    return {pointer(address, type), constant(global ? all : spv::Scope::Workgroup),
-            constant(spv::MemorySemanticsMask::MaskNone)};
-  }
-
   // Statements.
 
   void write_block(const ir::Block& block) {
@@ -362,26 +214,26 @@ class SpirvWriter {
 
   void write(const ir::Load& load) {
     const DType type = load.var->type;
-    define(load.var, memory_.at(load.from.buffer).all_atomic
-                         ? out_.value(OpAtomicLoad, type, atomic_operands(load.from, type))
-                         : out_.value(OpLoad, type, access_operands(load.from, type)));
+    define(load.var, buffers_.is_all_atomic(load.from.buffer)
+                         ? out_.value(OpAtomicLoad, type, buffers_.atomic_operands(load.from, type))
+                         : out_.value(OpLoad, type, buffers_.access_operands(load.from, type)));
   }
 
   void write(const ir::Store& store) {
     const DType type = store.value->type;
     const Id value = evaluate(store.value);
-    if (!memory_.at(store.to.buffer).all_atomic) {
-      out_.statement(OpStore, access_operands(store.to, type, value));
+    if (!buffers_.is_all_atomic(store.to.buffer)) {
+      out_.statement(OpStore, buffers_.access_operands(store.to, type, value));
       return;
     }
-    Words operands = atomic_operands(store.to, type);
+    Words operands = buffers_.atomic_operands(store.to, type);
     operands.push_back(value);
     out_.statement(OpAtomicStore, operands);
   }
 
   void write(const ir::Atomic& atomic) {
     const DType type = atomic.value->type;
-    Words operands = atomic_operands(atomic.at, type);
+    Words operands = buffers_.atomic_operands(atomic.at, type);
     operands.push_back(evaluate(atomic.value));
     const spv::Op bitwise = atomic.op == Op::And ? OpAtomicAnd : OpAtomicOr;
     out_.value(atomic.op == Op::Add ? OpAtomicIAdd : bitwise, type, std::move(operands));
@@ -508,12 +360,14 @@ class SpirvWriter {
   Names debug_names_{is_never_reserved};
   std::unordered_map<std::string, Id> helpers_;
   std::unordered_map<spv::BuiltIn, Id> built_ins_;
-  std::vector<SharedArray> shared_arrays_;
+  Buffers buffers_{out_, [this](Id id, std::string_view text) { name(id, text); },
+                   [this](const Expr& index) {
+                     return has_constant_offset(index) ? operation(index) : evaluate(index);
+                   }};
 
   // Of the function that is being written.
   const Placement* placement_ = nullptr;
   std::unordered_map<const ir::Node*, Id> ids_;
-  std::unordered_map<ir::Buffer, Memory> memory_;
   std::optional<Matrices> matrices_;
   Id block_ = 0;
   /// SwiftShader loses the result of a loop that loads nothing, if it takes an integer minimum or
