@@ -65,6 +65,16 @@ def declare(name="new", elements=2, size=2, fields=(("a", 0, "int8", 2),), decod
     lw.declare_format(lw.BlockFormat(name, elements, size, fields, decode))
 
 
+def halves(turn):
+    return lambda block, e: lw.where(e < turn, block["a", e], -block["a", e - 2]).astype("float32")
+
+
+def test_a_masked_index_may_lie_outside_its_field():
+    declare("halves", elements=4, decode=halves(2))
+    w = lw.quantized(bytes([3, 5]), "halves", (1, 4), device="reference")
+    assert lw.ops.dequantize(w).numpy().tolist() == [[3, 5, -3, -5]]
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -82,6 +92,9 @@ def declare(name="new", elements=2, size=2, fields=(("a", 0, "int8", 2),), decod
         ({"decode": lambda block, e: block["a"]}, "Give an index"),
         ({"decode": lambda block, e: block["a", e]}, "decode gives int8"),
         ({"decode": lambda block, e: e.astype("float32")}, "reads nothing"),
+        ({"elements": 3}, r"element 2 reads a\[2\], but that field has 2 values"),
+        ({"decode": lambda block, e: block["a", e - 1].astype("float32")}, r"0 reads a\[-1\]"),
+        ({"elements": 4, "decode": halves(3)}, r"element 2 reads a\[2\]"),
     ],
 )
 def test_a_faulty_declaration_is_refused_at_once_and_leaves_no_trace(changes, message):

@@ -1,15 +1,17 @@
 // A BlockFormat as a TensorFormat whose one tensor is the bytes. Each field becomes a stage:
 //
-//   {"qs", 2, "uint4", 32}   qs[i, block, at] = uint4(data[i, block * 18 + 2 + at // 2] >> at % 2 *
-//   4)
+//   {"qs", 2, "uint4", 32}   qs[i, b, at] = uint4(data[i, b * 18 + 2 + at // 2] >> at % 2 * 4)
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <ranges>
 
+#include "arith/analyzer.h"
 #include "blocks/registry.h"
+#include "ir/definition.h"
 #include "ir/node.h"
+#include "ir/rewrite.h"
 #include "lanewise/error.h"
 
 namespace lanewise::blocks {
@@ -134,7 +136,47 @@ Tensor encode(const BlockFormat& format, const Tensor& x) {
   return compute({x.shape()[0], format.bytes}, stored_byte, format.name, {"block", "byte"});
 }
 
+/// The field that `expr` reads, if it is such a read.
+const Field* field_read_by(const BlockFormat& format, const Expr& expr) {
+  if (expr->op != ir::Op::Read || expr->operands.size() != 3) return nullptr;
+  const auto found = std::ranges::find(format.fields, expr->tensor.name(), &Field::name);
+  return found != format.fields.end() ? &*found : nullptr;
+}
+
+/// Judges the constant indices that no `where` masks.
+void check_indices(const BlockFormat& format, int element, const Expr& value, ir::ExprSet& seen) {
+  if (!seen.insert(value).second) return;
+  if (const Field* field = field_read_by(format, value)) {
+    const std::int64_t index = ir::as_int(value->operands[2]).value_or(0);
+    if (index < 0 || index >= field->count) {
+      refuse(format, fmt::format("element {} reads {}[{}], but that field has {} values. Correct "
+                                 "the index or the count, or mask the read with where",
+                                 element, field->name, index, field->count));
+    }
+  }
+  for (const Expr& operand : value->operands) {
+    check_indices(format, element, operand, seen);
+    if (value->op == ir::Op::Where) break;
+  }
+}
+
 }  // namespace
+
+void check_reads(const BlockFormat& format) {
+  const Tensor block = decode(format, constant(1, "int32"), constant(format.elements, "int32"));
+  const auto& stage = std::get<ir::Compute>(block->definition);
+  arith::Analyzer analyzer;
+  const auto may_stray = [&](const Expr& expr) {
+    const Field* field = field_read_by(format, expr);
+    return field != nullptr && !analyzer.range(expr->operands[2]).within(0, field->count - 1);
+  };
+  if (!ir::contains(stage.body, may_stray)) return;
+  for (int element = 0; element < format.elements; ++element) {
+    const Expr value = ir::substitute(stage.body, {{stage.axes[1], constant(element, "int32")}});
+    ir::ExprSet seen;
+    check_indices(format, element, arith::Analyzer().simplify(value), seen);
+  }
+}
 
 Record to_record(const BlockFormat& format) {
   check(format);

@@ -127,7 +127,11 @@ Format find_format(const std::string& name) {
 
 }  // namespace blocks
 
-void declare_format(const BlockFormat& format) { blocks::declare(blocks::to_record(format)); }
+void declare_format(const BlockFormat& format) {
+  const blocks::Record record = blocks::to_record(format);
+  blocks::check_reads(format);
+  blocks::declare(record);
+}
 void declare_format(const TensorFormat& format) { blocks::declare({format}); }
 std::vector<std::string> formats() { return blocks::Registry::instance().names(); }
 

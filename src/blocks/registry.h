@@ -40,6 +40,8 @@ Format find_format(const std::string& name);
 
 /// Throws DefinitionError unless the fields fit the block.
 Record to_record(const BlockFormat& format);
+/// Throws DefinitionError if an element certainly reads outside a field, which would give zeros.
+void check_reads(const BlockFormat& format);
 
 // The built-in formats.
 
