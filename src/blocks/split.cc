@@ -10,6 +10,7 @@
 #include "blocks/decoding.h"
 #include "blocks/weights.h"
 #include "ir/rewrite.h"
+#include "ir/sizes.h"
 #include "lanewise/error.h"
 #include "runtime/backend.h"
 
@@ -18,8 +19,6 @@ namespace {
 
 /// Parts of a multiple of this many rows fill whole tiles.
 constexpr std::int64_t kTileRows = 256;
-
-std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
 /// The bits of the axes from `first` on.
 std::int64_t bits_from(const Tensor& tensor, std::size_t first) {
@@ -84,8 +83,8 @@ std::int64_t rows_at_once(std::int64_t rows, std::int64_t step, std::int64_t row
         fmt::format("{} rows take {} bytes, and {} binds at most {}. Use shorter rows.", step,
                     step * row_bytes, target.name(), device.limits.buffer_bytes));
   }
-  const std::int64_t parts = ceil_div(rows, most / step * step);
-  return ceil_div(rows, parts * step) * step;
+  const std::int64_t parts = ir::parts_of(rows, most / step * step);
+  return ir::parts_of(rows, parts * step) * step;
 }
 
 std::vector<Quantized> split_rows(const Quantized& whole, std::int64_t other_bytes) {
@@ -99,7 +98,7 @@ std::vector<Quantized> split_rows(const Quantized& whole, std::int64_t other_byt
   std::int64_t row_bytes = other_bytes;
   for (const ir::Decoding* decoding : {&repacked, ir::decoding_of(repacked.source)}) {
     for (const Tensor& stored : std::views::values(decoding->storage)) {
-      row_bytes = std::max(row_bytes, ceil_div(bits_from(stored, 0), rows * 8));
+      row_bytes = std::max(row_bytes, ir::parts_of(bits_from(stored, 0), rows * 8));
     }
   }
   // Eight rows of any type are whole bytes.

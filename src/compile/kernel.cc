@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "compile/compiled.h"
 #include "compile/records.h"
 #include "compile/report.h"

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "ir/rewrite.h"
+#include "ir/sizes.h"
 
 namespace lanewise::emit {
 namespace {
@@ -76,7 +77,7 @@ std::int64_t shared_offset(const ir::Kernel& kernel, const ir::Buffer& buffer) {
     return of->swizzle_bytes != 0 ? 1024 : issued.contains(of) ? 128 : 16;
   };
   const auto round_up = [](std::int64_t bytes, std::int64_t step) {
-    return (bytes + step - 1) / step * step;
+    return ir::parts_of(bytes, step) * step;
   };
   std::vector<ir::Buffer> order = kernel.buffers;
   std::ranges::stable_sort(order, std::greater(), alignment);

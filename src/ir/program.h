@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -38,6 +39,11 @@ struct BufferNode {
   int swizzle_bytes = 0;
 };
 using Buffer = std::shared_ptr<const BufferNode>;
+
+/// A shared or local buffer that holds no stage.
+inline Buffer make_buffer(std::string name, Space space, DType type, std::int64_t size) {
+  return std::make_shared<const BufferNode>(BufferNode{std::move(name), space, type, size, {}});
+}
 
 struct Stmt;
 using Block = std::vector<Stmt>;

@@ -180,6 +180,10 @@ const Address* address_of(const Stmt& stmt) {
   return nullptr;
 }
 
+const Address* written_by(const Stmt& stmt) {
+  return std::holds_alternative<Load>(stmt) ? nullptr : address_of(stmt);
+}
+
 Block rewrite(Block block, const std::function<void(Stmt, Block&)>& rule) {
   Block result;
   result.reserve(block.size());

@@ -33,6 +33,8 @@ void for_each_block(Stmt& stmt, const std::function<void(Block&)>& visitor);
 const Expr* named_by(const Stmt& stmt);
 /// The address of a load, store or atomic, or null.
 const Address* address_of(const Stmt& stmt);
+/// The same, but null for a load.
+const Address* written_by(const Stmt& stmt);
 
 /// Rebuilds from the inside out: `rule` gets each statement with its blocks already rewritten, and
 /// appends whatever stands in its place.

@@ -226,8 +226,7 @@ class CollectiveLowering {
 
   Expr fold_in_loop(ir::Op op, int scratch, const Expr& first, int count, int step, DType type,
                     ir::Block& out) {
-    const auto buffer = std::make_shared<const ir::BufferNode>(
-        ir::BufferNode{"total", ir::Space::Local, type.element(), type.lanes(), {}});
+    const auto buffer = ir::make_buffer("total", ir::Space::Local, type.element(), type.lanes());
     kernel_.buffers.push_back(buffer);
     const ir::Address total = {buffer, ir::make_index(0), {}, {}};
     const auto load_total = [&](ir::Block& block) {

@@ -9,6 +9,7 @@
 
 #include "ir/instruction.h"
 #include "ir/rewrite.h"
+#include "ir/sizes.h"
 
 namespace lanewise::legalize {
 namespace {
@@ -154,7 +155,7 @@ int quiet_unit(const BufferPlan& plan, const Uses& uses) {
 }
 
 std::int64_t units_in(const BufferPlan& plan, int unit) {
-  return std::max<std::int64_t>((plan.logical->size * plan.element_bits + unit - 1) / unit, 1);
+  return std::max<std::int64_t>(ir::parts_of(plan.logical->size * plan.element_bits, unit), 1);
 }
 
 ir::Buffer declare(const BufferPlan& plan, int unit) {

@@ -3,17 +3,10 @@
 #include "ir/rewrite.h"
 
 namespace lanewise::legalize {
-namespace {
-
-const ir::Address* written_by(const ir::Stmt& stmt) {
-  return std::holds_alternative<ir::Load>(stmt) ? nullptr : ir::address_of(stmt);
-}
-
-}  // namespace
 
 SignTracker::SignTracker(const ir::Block& body) {
   ir::visit(body, [&](const ir::Stmt& stmt) {
-    if (const ir::Address* to = written_by(stmt)) ++buffers_[to->buffer].doubtful;
+    if (const ir::Address* to = ir::written_by(stmt)) ++buffers_[to->buffer].doubtful;
   });
 }
 
@@ -29,7 +22,7 @@ void SignTracker::store(const ir::Address& to, bool clear) {
 
 void SignTracker::cross(const ir::Block& block) {
   ir::visit(block, [&](const ir::Stmt& stmt) {
-    if (const ir::Address* to = written_by(stmt)) buffers_.at(to->buffer).clear_now.clear();
+    if (const ir::Address* to = ir::written_by(stmt)) buffers_.at(to->buffer).clear_now.clear();
   });
 }
 

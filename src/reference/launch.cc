@@ -8,6 +8,7 @@
 #include "ir/definition.h"
 #include "ir/instruction.h"
 #include "ir/rewrite.h"
+#include "ir/sizes.h"
 #include "lanewise/error.h"
 #include "reference/host.h"
 
@@ -102,7 +103,7 @@ Launch::Launch(const ir::Kernel& kernel, const std::vector<std::span<std::byte>>
     }
     const bool is_local = node->space == Space::Local;
     const int alignment = is_local ? 8 : kWidestStore;
-    const std::int64_t stride = (buffer.bits + alignment - 1) / alignment * alignment;
+    const std::int64_t stride = ir::parts_of(buffer.bits, alignment) * alignment;
     buffer.starts.resize(threads());
     if (node->space != Space::Global) {
       for (int thread = 0; thread < threads(); ++thread) {

@@ -7,6 +7,7 @@
 
 #include "ir/definition.h"
 #include "ir/rewrite.h"
+#include "ir/sizes.h"
 #include "schedule/indices.h"
 #include "target/transfers.h"
 
@@ -110,7 +111,7 @@ Arrangement arrange(const Tensor& plane, std::int64_t run, const ir::MatrixShape
 
   const auto units = [&](int axis) {
     const std::int64_t each = layout::count(order, axis);
-    return (*ir::as_int(plane->shape[axis]) + each - 1) / each;
+    return ir::parts_of(*ir::as_int(plane->shape[axis]), each);
   };
   const int line =
       std::min(layout::count(order), kLongestLine * target::fetched_lanes(plane->type));

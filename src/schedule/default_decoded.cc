@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "ir/rewrite.h"
+#include "ir/sizes.h"
 #include "schedule/decoded.h"
 #include "schedule/defaults.h"
 #include "schedule/loops.h"
@@ -100,21 +101,19 @@ std::optional<Plan> make_plan(const Stage& stage) {
   return plan;
 }
 
-std::int64_t parts_of(std::int64_t whole, std::int64_t part) { return (whole + part - 1) / part; }
-
 /// The kernel has that many `products`, which each keep their own vectors.
 void size_work(Plan& plan, const Stage& stage, int products, const runtime::Capabilities& target) {
   const std::int64_t vectors = plan.vectors.empty() ? 1 : estimate({plan.vectors.back()});
   // Lavapipe's subgroups are the vector lanes of a small processor, with few registers.
   const bool is_small = target.limits.subgroup_size > 0 && target.limits.subgroup_size < 16;
   const std::int64_t most = is_small ? 4 : 8;
-  plan.own_vectors = choose(stage, "vectors", parts_of(vectors, parts_of(vectors, most)),
+  plan.own_vectors = choose(stage, "vectors", ir::parts_of(vectors, ir::parts_of(vectors, most)),
                             doublings(1, std::min<std::int64_t>(vectors, 16)));
 
   // Decoded floats wait in registers while each vector meets them.
   const std::int64_t fill = std::min<std::int64_t>(access_lanes(find_codes(plan.parts)->type), 32);
   const std::int64_t rows =
-      estimate(plan.rows) * parts_of(estimate(plan.vectors), plan.own_vectors);
+      estimate(plan.rows) * ir::parts_of(estimate(plan.vectors), plan.own_vectors);
   const std::int64_t busy = kBusyThreads * target.limits.processors;
   // With few rows, a thread takes half as much. Fewer lanes save more registers than fewer rows,
   // which leaves room for a kernel that starts early.
@@ -126,9 +125,10 @@ void size_work(Plan& plan, const Stage& stage, int products, const runtime::Capa
   plan.own_rows =
       choose(stage, "rows", is_small || (has_few && !narrows) ? 2 : 4, doublings(1, 16));
 
-  const std::int64_t shares = parts_of(estimate({plan.parts.depth}), plan.lanes);
-  const std::int64_t wanted = round_up(parts_of(busy * plan.own_rows, rows * plan.own_vectors));
-  const std::int64_t longest = std::min(round_up(shares), block_threads(target));
+  const std::int64_t shares = ir::parts_of(estimate({plan.parts.depth}), plan.lanes);
+  const std::int64_t wanted =
+      power_of_two(ir::parts_of(busy * plan.own_rows, rows * plan.own_vectors));
+  const std::int64_t longest = std::min(power_of_two(shares), block_threads(target));
   const std::int64_t least = plan.own_vectors > 4 ? 8 : kSubgroup;
   plan.threads =
       choose(stage, "threads", std::min(std::clamp(wanted, least, 4 * kSubgroup), longest),
@@ -144,10 +144,10 @@ void size_work(Plan& plan, const Stage& stage, int products, const runtime::Capa
       std::min(kMostSharedBytes, target.limits.shared_bytes - kOtherSharedBytes) /
       (products * plan.own_vectors * (plan.share_bytes() + plan.padding_bytes()));
   while (plan.threads > std::max<std::int64_t>(room, 4)) plan.threads /= 2;
-  plan.sets =
-      std::min(block / plan.threads, round_up(parts_of(estimate(plan.rows), plan.own_rows)));
+  plan.sets = std::min(block / plan.threads,
+                       power_of_two(ir::parts_of(estimate(plan.rows), plan.own_rows)));
   plan.repeats = choose(stage, "repeats", 1, {1, 2, 4});
-  const std::int64_t rounds = parts_of(shares, plan.threads * plan.repeats);
+  const std::int64_t rounds = ir::parts_of(shares, plan.threads * plan.repeats);
   const std::int64_t fitting = std::min(room / (plan.threads * plan.repeats), rounds);
 
   std::vector<std::int64_t> others = doublings(1, fitting);

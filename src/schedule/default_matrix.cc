@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ir/rewrite.h"
+#include "ir/sizes.h"
 #include "schedule/defaults.h"
 #include "schedule/loops.h"
 #include "schedule/products.h"
@@ -34,10 +35,6 @@ constexpr std::int64_t kLongSide = 1024;
 /// lavapipe takes seconds to compile a few dozen of their instructions.
 constexpr int kWideSubgroup = 32;
 
-std::int64_t blocks_of(std::int64_t extent, std::int64_t tile) {
-  return (extent + tile - 1) / tile;
-}
-
 /// The largest divisor of `number` up to `most`.
 std::int64_t divisor_of(std::int64_t number, std::int64_t most) {
   std::int64_t divisor = std::max<std::int64_t>(std::min(number, most), 1);
@@ -57,7 +54,7 @@ struct Side {
   bool is_known() const { return assumed != 0 || is_constant(axes); }
   std::int64_t length() const { return assumed != 0 ? assumed : estimate(axes); }
   std::int64_t tile() const { return groups * each; }
-  std::int64_t blocks() const { return blocks_of(length(), tile()); }
+  std::int64_t blocks() const { return ir::parts_of(length(), tile()); }
 };
 
 struct Plan {
@@ -94,7 +91,7 @@ std::optional<Operands> operands_in_steps(const Stage& stage, const Contraction&
 std::optional<Plan> plan_on(Unit unit, const Stage& stage, const Contraction& axes,
                             const runtime::Capabilities& target) {
   const int row_bits = unit == Unit::Wgmma ? 1024 : 512;
-  for (std::int64_t depth = std::min<std::int64_t>(128, round_up(estimate({axes.depth})));
+  for (std::int64_t depth = std::min<std::int64_t>(128, power_of_two(estimate({axes.depth})));
        depth >= 16; depth /= 2) {
     const std::optional<Operands> operands = operands_in_steps(stage, axes, depth);
     if (!operands) continue;
@@ -135,7 +132,7 @@ bool is_scaled(const Plan& plan) {
 
 /// As large as the unit's registers allow, and no larger than the side.
 void size_side(Side& side, std::int64_t least, std::int64_t each, std::int64_t groups) {
-  const std::int64_t length = std::max(round_up(side.length()), least);
+  const std::int64_t length = std::max(power_of_two(side.length()), least);
   side.each = std::min(each, length);
   side.groups = std::min(groups, length / side.each);
 }
@@ -158,7 +155,7 @@ void size_tiles(Plan& plan, const runtime::Capabilities& target) {
   size_side(plan.columns, 64, is_scaled(plan) ? 128 : 256, 1);
   // A narrower tile moves more bytes for each product, so it pays only by filling more processors.
   const auto time = [&] {
-    return blocks_of(plan.tiles(), target.limits.processors) * (plan.columns.each + 32);
+    return ir::parts_of(plan.tiles(), target.limits.processors) * (plan.columns.each + 32);
   };
   if (plan.columns.each == 256 && plan.rows.is_known()) {
     const std::int64_t wide = time();
@@ -330,7 +327,7 @@ void apply(State& state, Stage& stage, const Plan& plan, const runtime::Capabili
     // As few as take the same number of rounds leave more of the cache and the power to each.
     const std::int64_t work = plan.tiles() / cluster;
     std::int64_t count = target.limits.processors / cluster;
-    if (is_constant(stage.axes)) count = blocks_of(work, blocks_of(work, count));
+    if (is_constant(stage.axes)) count = ir::parts_of(work, ir::parts_of(work, count));
     const auto [round, block] = split(stage, blocks, count);
     reorder(stage, {block, round});
     blocks = block;

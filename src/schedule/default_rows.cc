@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ir/rewrite.h"
+#include "ir/sizes.h"
 #include "schedule/defaults.h"
 #include "schedule/loops.h"
 #include "schedule/reductions.h"
@@ -38,12 +39,12 @@ struct Sweep {
 Sweep choose_sweep(const Stage& stage, std::int64_t lanes, const std::vector<Expr>& columns,
                    std::int64_t share, std::int64_t results, std::int64_t body_size,
                    const runtime::Capabilities& target) {
-  const std::int64_t vectors = (estimate(columns) + lanes - 1) / lanes;
+  const std::int64_t vectors = ir::parts_of(estimate(columns), lanes);
   const std::int64_t least = results == kMostResults ? kSubgroup / 4 : kSubgroup;
-  const std::int64_t wanted = std::max(least, round_up((vectors + share - 1) / share));
-  const std::int64_t most = std::min(round_up(vectors), block_threads(target));
+  const std::int64_t wanted = std::max(least, power_of_two(ir::parts_of(vectors, share)));
+  const std::int64_t most = std::min(power_of_two(vectors), block_threads(target));
   const std::int64_t threads = choose(stage, "threads", std::min(wanted, most), doublings(4, most));
-  const std::int64_t each = (vectors + threads - 1) / threads;
+  const std::int64_t each = ir::parts_of(vectors, threads);
   const std::int64_t repeats = is_constant(columns) && each <= kMostKept ? each : kRepeats;
   return {lanes, threads,
           choose(stage, "repeats", repeats * lanes * body_size <= kLargestBody ? repeats : 1,
@@ -52,7 +53,7 @@ Sweep choose_sweep(const Stage& stage, std::int64_t lanes, const std::vector<Exp
 
 /// Whole accesses of `type`, or fewer lanes if that keeps every row aligned to words.
 std::int64_t lanes_along(DType type, const std::vector<Expr>& columns) {
-  const std::int64_t lanes = std::min(access_lanes(type), round_up(estimate(columns)));
+  const std::int64_t lanes = std::min(access_lanes(type), power_of_two(estimate(columns)));
   const std::int64_t aligned = is_constant(columns) ? std::gcd(lanes, estimate(columns)) : lanes;
   return std::max(aligned, std::min(lanes, word_lanes(type)));
 }
@@ -99,7 +100,7 @@ std::optional<int> spread_rows(Stage& stage, const std::vector<Expr>& rows, std:
   if (!stays) blocks = {fuse_outermost(stage, blocks)};
   int& rest = blocks.back();
   const int own = peel(stage, rest, each, Mark::Unroll);
-  const std::int64_t groups = round_up((estimate(rows) + each - 1) / each);
+  const std::int64_t groups = power_of_two(ir::parts_of(estimate(rows), each));
   peel(stage, rest, std::min(block_threads(target) / row_threads, groups), Mark::Thread, 1);
   mark(stage, fuse_outermost(stage, blocks), Mark::Block);
   return own;
@@ -165,7 +166,7 @@ void schedule_rows(Stage& stage, const runtime::Capabilities& target) {
   const std::vector<Expr> columns = swept_axes(stage);
   const std::int64_t results = each * estimate(batch);
   const std::int64_t lanes =
-      std::min(reduction_lanes(stage, columns), kMaxUnrolled / 2 / round_up(results));
+      std::min(reduction_lanes(stage, columns), kMaxUnrolled / 2 / power_of_two(results));
   const Sweep sweep =
       choose_sweep(stage, lanes, columns, std::max<std::int64_t>(kRepeats / each, 2), results,
                    results * size_of(stage), target);

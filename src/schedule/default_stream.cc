@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/sizes.h"
 #include "schedule/defaults.h"
 #include "schedule/loops.h"
 #include "schedule/stages.h"
@@ -43,7 +44,7 @@ Vectors choose_vectors(const Stage& stage) {
   if (!elementwise && axes.size() > 1) {
     lanes = std::gcd(lanes, ir::as_int(axes.back()->variable->extent).value_or(lanes));
   }
-  lanes = std::min(lanes, round_up(std::max<std::int64_t>(kLargestBody / size_of(stage), 1)));
+  lanes = std::min(lanes, power_of_two(std::max<std::int64_t>(kLargestBody / size_of(stage), 1)));
   const std::int64_t least = word_lanes(stage.tensor->type);
   lanes = choose(stage, "lanes", std::max(lanes, least), doublings(least, 2 * lanes));
   return {lanes, bits * lanes};
@@ -57,11 +58,11 @@ int fuse_spatial(Stage& stage) { return fuse(stage, loops_of(stage, stage.axes))
 void schedule_stream(Stage& stage, const runtime::Capabilities& target) {
   if (stage.axes.empty()) return;
   const auto [lanes, moved_bits] = choose_vectors(stage);
-  const std::int64_t vectors = (estimate(stage.axes) + lanes - 1) / lanes;
+  const std::int64_t vectors = ir::parts_of(estimate(stage.axes), lanes);
   const bool is_open = !is_constant(stage.axes);
   const std::int64_t threads =
-      choose(stage, "threads", std::min(block_threads(target), round_up(vectors)),
-             doublings(32, std::min(target.limits.threads, round_up(vectors))));
+      choose(stage, "threads", std::min(block_threads(target), power_of_two(vectors)),
+             doublings(32, std::min(target.limits.threads, power_of_two(vectors))));
   std::int64_t repeats = 1;
   while (repeats < kMostRepeats && repeats * moved_bits < kMovedBits && !stage.reducer &&
          (is_open || vectors / repeats > kManyThreads) &&
@@ -83,16 +84,16 @@ void schedule_stream(Stage& stage, const runtime::Capabilities& target) {
 
 void schedule_columns(Stage& stage, const runtime::Capabilities& target) {
   const std::int64_t lanes = choose_vectors(stage).lanes;
-  const std::int64_t vectors = (estimate(stage.axes) + lanes - 1) / lanes;
+  const std::int64_t vectors = ir::parts_of(estimate(stage.axes), lanes);
   const std::int64_t length = estimate(stage.reducer->axes);
   const std::int64_t block = block_threads(target);
   // Threads that share a reduction each put their lanes in shared memory.
   const std::int64_t exchanged = block * lanes * stage.reducer->total->type.total_bits() / 8;
   const bool shares =
       vectors < kManyThreads && length >= 64 && exchanged <= target.limits.shared_bytes / 2;
-  const std::int64_t across =
-      choose(stage, "threads", std::min({shares ? kMostAcross : block, block, round_up(vectors)}),
-             doublings(4, std::min(block, round_up(vectors))));
+  const std::int64_t across = choose(
+      stage, "threads", std::min({shares ? kMostAcross : block, block, power_of_two(vectors)}),
+      doublings(4, std::min(block, power_of_two(vectors))));
 
   if (!stage.axes.empty()) {
     int rest = fuse_spatial(stage);
@@ -104,7 +105,8 @@ void schedule_columns(Stage& stage, const runtime::Capabilities& target) {
   const Expr along =
       *std::ranges::max_element(axes, {}, [](const Expr& e) { return estimate({e}); });
   int depth = loop_of(stage, along);
-  const std::int64_t sharing = shares ? std::min(block / across, round_up(estimate({along}))) : 1;
+  const std::int64_t sharing =
+      shares ? std::min(block / across, power_of_two(estimate({along}))) : 1;
   peel(stage, depth, sharing, Mark::Thread, 1);
   const bool repeats = estimate({along}) >= sharing * kMostRepeats &&
                        kMostRepeats * lanes * size_of(stage) <= kLargestBody;
@@ -117,16 +119,17 @@ void schedule_column_group(State& state, Stage& host, const RowGroup& group,
   std::vector<Expr> rows = long_axes(host);
   const Expr column = rows.back();
   const std::int64_t lanes = choose_vectors(host).lanes;
-  const std::int64_t vectors = (estimate({column}) + lanes - 1) / lanes;
+  const std::int64_t vectors = ir::parts_of(estimate({column}), lanes);
   const std::int64_t block = block_threads(target);
   // Narrow blocks, so that there is one for each processor; but a row's threads read whole sectors.
-  const std::int64_t wanted = round_up(estimate(rows) / lanes / target.limits.processors + 1) / 2;
-  const std::int64_t most = std::min({round_up(vectors), block, kMostAcross});
+  const std::int64_t wanted =
+      power_of_two(estimate(rows) / lanes / target.limits.processors + 1) / 2;
+  const std::int64_t most = std::min({power_of_two(vectors), block, kMostAcross});
   const std::int64_t across =
       choose(host, "threads", std::min(std::max(wanted, kLeastAcross), most), doublings(1, most));
-  const std::int64_t sharing = std::min(block / across, round_up(estimate(host.reducer->axes)));
+  const std::int64_t sharing = std::min(block / across, power_of_two(estimate(host.reducer->axes)));
   const auto repeat = [&](Stage& stage, int rest, std::int64_t together, std::int64_t own) {
-    const std::int64_t rounds = round_up((estimate(stage.reducer->axes) + together - 1) / together);
+    const std::int64_t rounds = power_of_two(ir::parts_of(estimate(stage.reducer->axes), together));
     const bool is_small = own * lanes * size_of(stage) <= kLargestBody;
     const std::int64_t repeats = is_small ? std::min(own, rounds) : 1;
     peel(stage, rest, choose(stage, "repeats", repeats, doublings(1, 16)), Mark::Unroll);

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "ir/rewrite.h"
+#include "ir/sizes.h"
 #include "schedule/decoded.h"
 #include "schedule/defaults.h"
 #include "schedule/loops.h"
@@ -101,7 +102,7 @@ void apply(State& state, Stage& stage, const Strips& strips) {
   const Expr k = stage.reducer->axes[0];
   std::vector<int> blocks = loops_of(stage, stage.axes);
   const std::int64_t height =
-      std::max<std::int64_t>(round_up(estimate({strips.vector})), strips.shape.rows);
+      std::max<std::int64_t>(power_of_two(estimate({strips.vector})), strips.shape.rows);
   const int vectors = peel(stage, blocks.end()[-2], height, Mark::Matrix, 0);
   const int rows = peel(stage, blocks.back(), strips.rows, Mark::Matrix, 1);
   const int group = peel(stage, blocks.back(), strips.groups, Mark::Thread, 1);
@@ -140,10 +141,10 @@ bool schedule_strips(State& state, Stage& stage, const runtime::Capabilities& ta
   if (!strips) return false;
   const std::int64_t steps = estimate(stage.reducer->axes) / strips->depth;
   const std::int64_t tile = strips->rows * strips->groups;
-  const std::int64_t blocks = (estimate({strips->row}) + tile - 1) / tile;
-  const std::int64_t wanted = round_up(kBlocksOnProcessor * target.limits.processors / blocks);
+  const std::int64_t blocks = ir::parts_of(estimate({strips->row}), tile);
+  const std::int64_t wanted = power_of_two(kBlocksOnProcessor * target.limits.processors / blocks);
   const std::int64_t most = std::gcd(steps, 16);
-  const std::int64_t own = std::min({wanted, most, round_up(steps / kFewestSteps + 1) / 2});
+  const std::int64_t own = std::min({wanted, most, power_of_two(steps / kFewestSteps + 1) / 2});
   const std::int64_t parts =
       choose(stage, "parts", std::max<std::int64_t>(own, 1), doublings(1, most));
   if (parts == 1) {

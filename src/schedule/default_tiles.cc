@@ -96,7 +96,7 @@ bool schedule_tiles(State& state, Stage& stage, const Contraction& axes,
     bits += share.threads * share.each * factor.value->type.total_bits();
   }
   const std::int64_t room = target.limits.shared_bytes * 8 / bits;
-  std::int64_t depth = std::min<std::int64_t>(dots ? 32 : 16, round_up(estimate({axes.depth})));
+  std::int64_t depth = std::min<std::int64_t>(dots ? 32 : 16, power_of_two(estimate({axes.depth})));
   while (depth > room) depth /= 2;
   if (depth < 4) return false;
   // Rows of three accesses spread over the banks.

@@ -34,7 +34,7 @@ bool needs_default(const Stage& stage) {
 /// The parts take chunks in turn, which keeps them aligned whatever the length.
 Stage* factor_reduction(State& state, Stage& stage) {
   const bool along_memory = runs_along_memory(stage);
-  const std::int64_t cost = std::min<std::int64_t>(round_up(size_of(stage) / kCheapTerm), 8);
+  const std::int64_t cost = std::min<std::int64_t>(power_of_two(size_of(stage) / kCheapTerm), 8);
   const std::int64_t chunk = along_memory ? 8192 / cost : 128;
   const std::int64_t results = estimate(stage.axes);
   const std::int64_t blocks = along_memory ? results : (results + 127) / 128;
@@ -135,12 +135,12 @@ std::int64_t block_threads(const runtime::Capabilities& target) {
 }
 
 std::int64_t access_lanes(DType type) {
-  return std::max<std::int64_t>(kAccessBits / round_up(type.total_bits()), 1);
+  return std::max<std::int64_t>(kAccessBits / power_of_two(type.total_bits()), 1);
 }
 
 std::int64_t word_lanes(DType type) { return kWordBits / std::gcd(kWordBits, type.total_bits()); }
 
-std::int64_t round_up(std::int64_t value) {
+std::int64_t power_of_two(std::int64_t value) {
   return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(value)));
 }
 

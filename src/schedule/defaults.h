@@ -60,8 +60,8 @@ std::int64_t block_threads(const runtime::Capabilities& target);
 std::int64_t access_lanes(DType type);
 /// The fewest lanes of `type` that make whole words.
 std::int64_t word_lanes(DType type);
-/// The power of two from `value` up.
-std::int64_t round_up(std::int64_t value);
+/// The first from `value` up.
+std::int64_t power_of_two(std::int64_t value);
 /// Moves the loops of these axes outside all others, and returns them fused.
 int fuse_outermost(Stage& stage, const std::vector<Expr>& axes);
 int fuse_outermost(Stage& stage, const std::vector<int>& fused);

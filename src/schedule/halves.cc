@@ -153,7 +153,7 @@ class Narrower {
   std::optional<Sum> as_sum(const Expr& node, int depth) {
     const DType type = node->type;
     if (!type.is_integer() && type != ir::float32()) return std::nullopt;
-    const std::optional<Sum> sum = depth > 0 ? combined(node, depth - 1) : std::nullopt;
+    std::optional<Sum> sum = depth > 0 ? combined(node, depth - 1) : std::nullopt;
     if (sum && sum->range().within(-kLargest, kLargest) && (type.is_float() || fits(*sum, type)))
       return sum;
     if (type.is_float() || ir::is_index(type)) return std::nullopt;

@@ -1,7 +1,5 @@
 #include "schedule/products.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <ranges>
 
@@ -103,12 +101,7 @@ Expr stage_operand(State& state, Stage& host, int loop, const Expr& value,
   const std::string name = (reads.empty() ? host.name() : reads.back()->tensor->name) + ".shared";
   const Expr body = with_positions(ir::substitute(value, inside), analyzer);
   Stage stage = make_stage(make_internal_tensor(name, shape, body->type), axes, body);
-  stage.space = ir::Space::Shared;
-  stage.needed = needed;
-  stage.step = fmt::format("The default schedule of {}", host.name());
-  Stage& added = state.add(std::move(stage), &host);
-  compute_at(state, added, host, loop);
-  return ir::make_read(added.tensor, index);
+  return ir::make_read(add_shared_at(state, host, loop, std::move(stage), needed).tensor, index);
 }
 
 void stage_scales(State& state, Stage& host, int loop, const Expr& row, const Expr& column) {

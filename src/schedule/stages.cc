@@ -132,6 +132,15 @@ Stage& rfactor(State& state, Stage& stage, int loop) {
   return factored;
 }
 
+Stage& add_shared_at(State& state, Stage& host, int loop, Stage stage, bool needed) {
+  stage.space = ir::Space::Shared;
+  stage.needed = needed;
+  stage.step = fmt::format("The default schedule of {}", host.name());
+  Stage& added = state.add(std::move(stage), &host);
+  compute_at(state, added, host, loop);
+  return added;
+}
+
 void compute_at(const State& state, Stage& stage, Stage& host, std::optional<int> loop) {
   const std::string place = loop ? name_of(host, *loop) : host.name();
   const std::string step = fmt::format("compute_at({}, {})", stage.name(), place);

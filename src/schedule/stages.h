@@ -9,11 +9,13 @@
 
 namespace lanewise::schedule {
 
-// The first three return the new stage.
+// The first four return the new stage.
 Stage& cache_read(State& state, const Tensor& tensor, ir::Space space,
                   const std::vector<Stage*>& readers);
 Stage& cache_write(State& state, Stage& stage, ir::Space space);
 Stage& rfactor(State& state, Stage& stage, int loop);
+/// A shared stage of a default schedule, placed at a loop of its host.
+Stage& add_shared_at(State& state, Stage& host, int loop, Stage stage, bool needed);
 
 void compute_at(const State& state, Stage& stage, Stage& host, std::optional<int> loop);
 void compute_inline(const State& state, Stage& stage);

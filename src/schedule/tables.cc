@@ -1,7 +1,5 @@
 #include "schedule/tables.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -65,12 +63,7 @@ Stage& add_shared(State& state, Stage& host, int loop, const std::string& name,
   std::ranges::transform(axes, shape.begin(), [](const Expr& e) { return e->variable->extent; });
   Stage stage = make_stage(make_internal_tensor(name, shape, value->type), axes,
                            with_positions(value, analyzer));
-  stage.space = ir::Space::Shared;
-  stage.needed = host.reducer->needed;
-  stage.step = fmt::format("The default schedule of {}", host.name());
-  Stage& added = state.add(std::move(stage), &host);
-  compute_at(state, added, host, loop);
-  return added;
+  return add_shared_at(state, host, loop, std::move(stage), host.reducer->needed);
 }
 
 Expr share_table(State& state, Stage& host, int loop, const Table& table, int factor) {

@@ -4,6 +4,7 @@
 #include <bit>
 #include <optional>
 
+#include "ir/sizes.h"
 #include "schedule/defaults.h"
 
 namespace lanewise::schedule {
@@ -22,18 +23,14 @@ constexpr std::int64_t kMostSlots = 8;
 /// What a block needs beside its tiles, and what the device keeps for each.
 constexpr std::int64_t kSpareBytes = 2048;
 
-std::int64_t blocks_of(std::int64_t extent, std::int64_t tile) {
-  return (extent + tile - 1) / tile;
-}
-
 std::int64_t slots_in(std::int64_t room, const WeightProblem& problem, const WeightTiling& tiling) {
   const std::int64_t rows = tiling.rows * tiling.row_groups;
   const std::int64_t depth = problem.depth * tiling.depth_groups;
   const std::int64_t padding = tiling.unit == Unit::Mma ? 8 : 0;
   std::int64_t bytes = (problem.batch == 1 ? 1 : tiling.columns) * (depth + padding) * 2;
   for (const Plane& plane : problem.planes) {
-    const std::int64_t bits = blocks_of(depth, plane.run) * plane.tensor->type.bits();
-    bytes += blocks_of(rows * blocks_of(bits, 8), 128) * 128;
+    const std::int64_t bits = ir::parts_of(depth, plane.run) * plane.tensor->type.bits();
+    bytes += ir::parts_of(rows * ir::parts_of(bits, 8), 128) * 128;
   }
   const std::int64_t shares = tiling.depth_groups - (tiling.parts > 1 ? 0 : 1);
   return std::max<std::int64_t>(room - kSpareBytes - shares * rows * tiling.columns * 4, 0) / bytes;
@@ -47,14 +44,15 @@ std::int64_t depth_groups_for(const WeightProblem& problem, std::int64_t wanted)
 
 /// The fewest rows with which the blocks take the fewest rounds of the device.
 WeightTiling on_warps(const WeightProblem& problem, const runtime::Capabilities& target) {
-  const std::int64_t columns = std::clamp<std::int64_t>(round_up(problem.batch), kLeastColumns, 64);
-  const std::int64_t units = blocks_of(problem.rows, kRows);
-  const std::int64_t work = units * blocks_of(problem.batch, columns);
+  const std::int64_t columns =
+      std::clamp<std::int64_t>(power_of_two(problem.batch), kLeastColumns, 64);
+  const std::int64_t units = ir::parts_of(problem.rows, kRows);
+  const std::int64_t work = units * ir::parts_of(problem.batch, columns);
   const std::int64_t processors = target.limits.processors;
-  const std::int64_t rounds = blocks_of(work, 2 * kMostRowGroups * processors);
-  const std::int64_t each = std::min(blocks_of(work, rounds * processors), units);
+  const std::int64_t rounds = ir::parts_of(work, 2 * kMostRowGroups * processors);
+  const std::int64_t each = std::min(ir::parts_of(work, rounds * processors), units);
   const std::int64_t parts = each % 2 == 0 || each > kMostRowGroups ? 2 : 1;
-  const std::int64_t groups = blocks_of(each, parts);
+  const std::int64_t groups = ir::parts_of(each, parts);
   const std::int64_t warps = columns > kThinBatch ? 8 : 15;
   return {Unit::Mma, parts * kRows, columns, groups, depth_groups_for(problem, warps / groups)};
 }
@@ -67,9 +65,9 @@ std::int64_t cost_of(const WeightProblem& problem, const WeightTiling& tiling,
   constexpr std::int64_t kStartAndEnd = 4'000'000;
   const std::int64_t rows = tiling.rows * tiling.row_groups;
   const std::int64_t blocks =
-      blocks_of(problem.rows, rows) * blocks_of(problem.batch, tiling.columns) * tiling.parts;
+      ir::parts_of(problem.rows, rows) * ir::parts_of(problem.batch, tiling.columns) * tiling.parts;
   const std::int64_t term = rows * (tiling.columns + kDecoding) + kFetchingColumn * tiling.columns;
-  return blocks_of(blocks, target.limits.processors) *
+  return ir::parts_of(blocks, target.limits.processors) *
          (problem.terms / tiling.parts * term + kStartAndEnd * tiling.parts);
 }
 
@@ -77,7 +75,8 @@ std::int64_t cost_of(const WeightProblem& problem, const WeightTiling& tiling,
 std::optional<WeightTiling> on_warpgroups(const WeightProblem& problem,
                                           const runtime::Capabilities& target) {
   constexpr std::int64_t kMostTotals = 512;
-  const std::int64_t widest = std::clamp<std::int64_t>(round_up(problem.batch), kLeastColumns, 256);
+  const std::int64_t widest =
+      std::clamp<std::int64_t>(power_of_two(problem.batch), kLeastColumns, 256);
   const bool may_pair = target.has(Feature::Tma) && problem.terms >= 16 * problem.depth;
   std::optional<WeightTiling> best;
   for (const std::int64_t columns : doublings(std::min<std::int64_t>(widest, 64), widest)) {

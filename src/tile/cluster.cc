@@ -22,11 +22,6 @@ namespace {
 constexpr int kWordBytes = 4;
 constexpr int kMostSentWords = 4;
 
-ir::Buffer make_buffer(std::string name, ir::Space space, DType type, std::int64_t size) {
-  return std::make_shared<const ir::BufferNode>(
-      ir::BufferNode{std::move(name), space, type, size, {}});
-}
-
 /// A thread's number among those that hold totals, and how many they are. Of the groups that share
 /// the sum within a block, only the first does.
 std::pair<Expr, std::int64_t> number_holders(const TileKernel& kernel, const Expr& thread) {
@@ -77,8 +72,8 @@ void publish_signals(const TileKernel& kernel, ir::Block& out) {
 SharedSum::SharedSum(const TileKernel& kernel, Expr thread)
     : kernel_(kernel),
       thread_(std::move(thread)),
-      signal_{make_buffer("inbox_signal", ir::Space::Shared, ir::uint32(), 2), ir::make_index(0),
-              8} {}
+      signal_{ir::make_buffer("inbox_signal", ir::Space::Shared, ir::uint32(), 2),
+              ir::make_index(0), 8} {}
 
 void SharedSum::prepare(ir::Block& out) const {
   out.emplace_back(ir::If{thread_ == 0, {ir::Issue{target::init_signal(1), {signal_}}}, {}});
@@ -98,9 +93,9 @@ void SharedSum::combine(const Held& part, const std::function<void(Held, ir::Blo
     whole.origin.at(axis) = part.origin.at(axis) + layout::position(shares, axis, rank);
   }
   const int each = layout::count(whole.fragment.elements);
-  whole.buffer = make_buffer(name + ".sum", ir::Space::Local, type, each);
+  whole.buffer = ir::make_buffer(name + ".sum", ir::Space::Local, type, each);
   const ir::Buffer inbox =
-      make_buffer(name + ".inbox", ir::Space::Shared, type, blocks * each * threads);
+      ir::make_buffer(name + ".inbox", ir::Space::Shared, type, blocks * each * threads);
   const int words = std::gcd(each, kMostSentWords);
   const auto piece_at = [&, &holder = holder, threads = threads](const Expr& sender, int first) {
     return (sender * (each / words) + first / words) * threads + holder;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/sizes.h"
 #include "schedule/defaults.h"
 #include "schedule/loops.h"
 
@@ -33,8 +34,8 @@ void shape_shared(Tile& tile, std::int64_t threads, std::int64_t room) {
   std::int64_t lanes = std::gcd(schedule::access_lanes(type), tile.region.back().run());
   while (lanes > 1 && (elements_of(tile) / lanes < threads || lanes > room)) lanes /= 2;
   lanes = std::max(lanes, schedule::word_lanes(type));
-  const std::int64_t vectors = (elements_of(tile) + lanes - 1) / lanes;
-  const std::int64_t rounds = (vectors + threads - 1) / threads;
+  const std::int64_t vectors = ir::parts_of(elements_of(tile), lanes);
+  const std::int64_t rounds = ir::parts_of(vectors, threads);
 
   int rest = fuse(stage, schedule::loops_of(stage, stage.axes));
   peel(stage, rest, lanes, Mark::Vector);

@@ -45,12 +45,8 @@ void gather_totals(const TileKernel& kernel, const Expr& thread, const ir::Buffe
     const std::int64_t members = kernel.thread_count() / span * stride;
     const Expr member = floordiv(thread, span) * stride + thread % stride;
     const Expr group = floordiv(thread % span, stride);
-    const auto scratch =
-        std::make_shared<const ir::BufferNode>(ir::BufferNode{root.stage.name() + ".shares",
-                                                              ir::Space::Shared,
-                                                              totals->type,
-                                                              (groups - 1) * members * totals->size,
-                                                              {}});
+    const auto scratch = ir::make_buffer(root.stage.name() + ".shares", ir::Space::Shared,
+                                         totals->type, (groups - 1) * members * totals->size);
     ir::Block give;
     ir::Block take;
     for (std::int64_t first = 0; first < totals->size; first += kChunk) {

@@ -31,10 +31,7 @@ class Gatherer {
  public:
   explicit Gatherer(const ir::Block& body) {
     ir::visit(body, [&](const ir::Stmt& stmt) {
-      const ir::Address* address = ir::address_of(stmt);
-      if (address != nullptr && !std::holds_alternative<ir::Load>(stmt)) {
-        written_.insert(address->buffer.get());
-      }
+      if (const ir::Address* to = ir::written_by(stmt)) written_.insert(to->buffer.get());
     });
   }
 

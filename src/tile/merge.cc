@@ -74,10 +74,7 @@ class Group {
  public:
   explicit Group(Launch launch) : is_open_(launch.may_merge && is_plain(launch.kernel)) {
     ir::visit(launch.kernel.body, [&](const ir::Stmt& stmt) {
-      const ir::Address* address = ir::address_of(stmt);
-      if (address != nullptr && !std::holds_alternative<ir::Load>(stmt)) {
-        written_.insert(address->buffer);
-      }
+      if (const ir::Address* to = ir::written_by(stmt)) written_.insert(to->buffer);
     });
     used_.insert(launch.kernel.buffers.begin(), launch.kernel.buffers.end());
     whole_ = std::move(launch.kernel);

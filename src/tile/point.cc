@@ -190,8 +190,7 @@ Expr Point::compute_all(const Expr& node) {
 Expr Point::reduce(const Expr& node, int step) {
   const auto [reducer, result] = schedule::to_reducer(node);
   const DType type = reducer.total->type;
-  const auto total = std::make_shared<const ir::BufferNode>(
-      ir::BufferNode{"total", ir::Space::Local, type.element(), type.lanes(), {}});
+  const auto total = ir::make_buffer("total", ir::Space::Local, type.element(), type.lanes());
   const Expr first = ir::make_index(0);
 
   std::vector<Guard> guards = guards_;

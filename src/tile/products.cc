@@ -18,11 +18,6 @@ namespace {
 /// The longest run of terms that a truncating unit may sum.
 constexpr int kLongestRun = 128;
 
-ir::Buffer make_buffer(std::string name, ir::Space space, DType type, std::int64_t size) {
-  return std::make_shared<const ir::BufferNode>(
-      ir::BufferNode{std::move(name), space, type, size, {}});
-}
-
 ir::Address element(const ir::Buffer& buffer, const Operand& index) {
   return {buffer, ir::make_index(0) + index, {}, {}};
 }
@@ -54,8 +49,8 @@ Products::Products(Context& context, const Expr& thread)
       member_(thread % matrix_.shape.threads),
       group_(floordiv(thread, matrix_.shape.threads)),
       each_(matrix_.shape.rows * matrix_.shape.columns / matrix_.shape.threads),
-      total_(make_buffer(tile_.stage.name() + ".total", ir::Space::Local, matrix_.shape.total.type,
-                         each_ * parts(0) * parts(1))),
+      total_(ir::make_buffer(tile_.stage.name() + ".total", ir::Space::Local,
+                             matrix_.shape.total.type, each_ * parts(0) * parts(1))),
       held_(matrix_.shape.total.fragment) {
   const ir::MatrixShape& shape = matrix_.shape;
   if (matrix_.is_opaque()) {
@@ -127,7 +122,7 @@ void Products::group(const ir::Buffer& total, ir::Block instructions, ir::Block&
 
 void Products::promote(const std::vector<Expr>& scales, ir::Block& out) {
   const ir::Buffer partial =
-      make_buffer(tile_.stage.name() + ".partial", ir::Space::Local, total_->type, each_);
+      ir::make_buffer(tile_.stage.name() + ".partial", ir::Space::Local, total_->type, each_);
   const int run = target::truncates(matrix_.shape) ? kLongestRun / matrix_.shape.depth : parts(2);
   for (int part = 0; part < parts(0) * parts(1); ++part) {
     for (int start = 0; start < parts(2); start += run) {
@@ -209,10 +204,10 @@ void Products::multiply(const std::vector<Guard>& guards, arith::Analyzer& facts
 /// Opaque totals reach their threads through shared memory, one instruction's at a time.
 ir::Buffer Products::spill(ir::Block& out) {
   const int size = each_ * matrix_.shape.threads;
-  const ir::Buffer scratch = make_buffer(tile_.stage.name() + ".spilled", ir::Space::Shared,
-                                         total_->type, context_.kernel.thread_count() * each_);
-  ir::Buffer results =
-      make_buffer(tile_.stage.name() + ".results", ir::Space::Local, total_->type, total_->size);
+  const ir::Buffer scratch = ir::make_buffer(tile_.stage.name() + ".spilled", ir::Space::Shared,
+                                             total_->type, context_.kernel.thread_count() * each_);
+  ir::Buffer results = ir::make_buffer(tile_.stage.name() + ".results", ir::Space::Local,
+                                       total_->type, total_->size);
   for (int first = 0; first < total_->size; first += each_) {
     const Expr own = ir::make_value(total_->type.with_lanes(each_), "own");
     out.emplace_back(ir::Issue{target::spill_total(matrix_.shape),

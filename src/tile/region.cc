@@ -9,6 +9,7 @@
 
 #include "define/operand.h"
 #include "ir/rewrite.h"
+#include "ir/sizes.h"
 #include "lanewise/error.h"
 #include "schedule/defaults.h"
 #include "schedule/shape.h"
@@ -207,7 +208,7 @@ class Placer {
     }
     const std::int64_t size = row.size();
     if (size == row.run() && 2 * size > word)
-      row = layout::dense(row.base, (size + word - 1) / word * word);
+      row = layout::dense(row.base, ir::parts_of(size, word) * word);
   }
 
   Tile& tile_;

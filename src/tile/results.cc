@@ -74,8 +74,8 @@ class Results {
     const bool computes_first = !trades.empty() && type_.bits() < kWordBits && !type_.is_bool() &&
                                 std::ranges::all_of(trades, moves_words) && !reads_matrix();
     if (computes_first) {
-      const auto values = std::make_shared<const ir::BufferNode>(ir::BufferNode{
-          tile_.stage.name() + ".values", ir::Space::Local, type_, held.buffer->size, {}});
+      const auto values = ir::make_buffer(tile_.stage.name() + ".values", ir::Space::Local, type_,
+                                          held.buffer->size);
       for_each_run(held, out, [&](Point& point, const Expr& slot, const Expr& total) {
         point.store(values, slot, compute(point, total));
       });

@@ -199,8 +199,7 @@ Roles::Roles(Context& context, const Expr& thread)
   step_ = loop.var;
   slot_ = loop.slot;
   for (const Tile* guest : root.guests) (guest->fetch ? fetched_ : computed_).push_back(guest);
-  signals_ = std::make_shared<const ir::BufferNode>(
-      ir::BufferNode{"signals", ir::Space::Shared, ir::uint32(), 4 * slots_, {}});
+  signals_ = ir::make_buffer("signals", ir::Space::Shared, ir::uint32(), 4 * slots_);
   next_slot_ = variable("next_slot");
   next_parity_ = variable("next_parity");
 }

@@ -78,11 +78,8 @@ Accumulator make_accumulator(const Tile& tile, const std::vector<Loop>& results)
           loop.name, kMaxLocalBytes));
     }
   }
-  total.buffer = std::make_shared<const ir::BufferNode>(ir::BufferNode{tile.stage.name() + ".total",
-                                                                       ir::Space::Local,
-                                                                       type.element(),
-                                                                       total.count * type.lanes(),
-                                                                       {}});
+  total.buffer = ir::make_buffer(tile.stage.name() + ".total", ir::Space::Local, type.element(),
+                                 total.count * type.lanes());
   return total;
 }
 
