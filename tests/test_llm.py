@@ -2,13 +2,17 @@
 
 import codecs
 import dataclasses
+import json
 import math
 import re
 import sys
 import threading
+import types
 
+import ml_dtypes
 import numpy as np
 import pytest
+import safetensors.numpy
 from support import llama
 from support.reports import launches
 
@@ -160,9 +164,57 @@ def test_a_gguf_files_tokenizer_cuts_and_merges_as_it_states(tmp_path, model, cu
     writer.add_token_merges(["1 2"])
     writer.add_bos_token_id(1)
     writer.add_eos_token_id(2)
+    writer.add_eot_token_id(0)
     peer.finish(writer)
     tokenizer = Tokenizer(tmp_path / "model.gguf", is_chat=True)
     assert [tokens[number] for number in tokenizer.encode(text)] == pieces.split()
+    assert tokenizer.ends == [0, 2]
+
+
+@ON_VULKAN
+def test_any_of_a_models_end_tokens_ends_the_text(run, tmp_path):
+    folder = llama.write_folder(tmp_path / "m", llama.tiny())
+    first = llama.greedy(llama.tiny(), llama.tokenizer().encode(f"[{PROMPT}]").ids, 1)
+    (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": [1, *first]}))
+    assert run(PROMPT, "--model", folder, "--context", 40)[:2] == (0, "\n")
+
+
+@ON_VULKAN
+def test_a_prompt_that_cannot_be_read_is_refused_before_any_kernel_is_built(run, tmp_path):
+    folder = llama.write_folder(tmp_path / "m", llama.tiny())
+
+    def refusal(prompt):
+        status, _, notes = run(prompt, "--model", folder, "--context", 9)
+        assert status == 1
+        return notes
+
+    assert refusal("x" * 9) == "error: the prompt has 11 tokens; the context is 9\n"
+    assert refusal("caf\udce9") == "error: the prompt is not UTF-8\n"
+    (folder / "chat_template.jinja").write_text("{{ raise_exception('no system turn') }}")
+    assert refusal("x").startswith("error: the chat template fails: no system turn")
+
+
+def test_nulls_and_the_factor_of_no_scaling_change_nothing(tmp_path):
+    stated = {"rope_scaling": {"rope_type": "default", "factor": 4}, "hidden_act": None}
+    folder = llama.write_folder(tmp_path / "m", llama.tiny(), rms_norm_eps=None, **stated)
+    assert files.read(folder).config == dataclasses.replace(llama.TINY, epsilon=1e-6)
+
+
+def test_embeddings_stand_in_for_the_output_only_where_the_model_ties_them(tmp_path):
+    weights = {name: w for name, w in llama.tiny().weights.items() if name != "output"}
+    partial = types.SimpleNamespace(config=llama.TINY, weights=weights)
+    tied = files.read(llama.write_folder(tmp_path / "tied", partial, tie_word_embeddings=True))
+    assert tied.weights["output"] is tied.weights["token_embd"]
+    with pytest.raises(ModelError, match="lacks the tensor output"):
+        files.read(llama.write_folder(tmp_path / "untied", partial))
+
+
+@pytest.mark.parametrize(("dtype", "kind"), [(np.int8, "i8"), (ml_dtypes.float8_e4m3fn, "f8_e4m3")])
+def test_safetensors_of_other_types_are_refused(tmp_path, dtype, kind):
+    folder = llama.write_folder(tmp_path / "m", llama.tiny())
+    safetensors.numpy.save_file({"narrow": np.zeros((2, 2), dtype)}, folder / "more.safetensors")
+    with pytest.raises(ModelError, match=f"narrow is in {kind}, which is none of f32"):
+        files.read(folder)
 
 
 def test_llama_3_slows_the_long_waves_and_blends_those_between(tmp_path):
@@ -183,6 +235,8 @@ def test_llama_3_slows_the_long_waves_and_blends_those_between(tmp_path):
     [
         ({"model_type": "qwen2"}, "architecture is 'qwen2'"),
         ({"hidden_size": 64}, r"token_embd has the shape \(258, 96\), not \(258, 64\)"),
+        ({"num_attention_heads": 0, "head_dim": None}, "states 0 for its heads"),
+        ({"hidden_size": "96"}, "states '96' for its width"),
         ({"num_hidden_layers": 3}, "lacks the tensor blk.2.attn_norm"),
         ({"num_hidden_layers": 1}, "a tensor that Llama does not have: model.layers.1"),
         ({"rope_scaling": {"type": "yarn"}}, "scaling of positions is 'yarn'"),
@@ -225,7 +279,7 @@ def test_the_measurement_counts_what_one_token_reads(monkeypatch):
 def test_an_export_leaves_a_folder_of_other_files_alone(tmp_path):
     (tmp_path / "index.html").write_text("mine")
     with pytest.raises(ModelError, match="holds other files"):
-        web.export(tmp_path, llama.tiny(), 40, "tiny", None)
+        web.export(tmp_path, llama.tiny(), 40, "tiny", [])
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [
         ("index.html", "mine")
     ]
@@ -236,7 +290,7 @@ def test_the_page_writes_numpys_text_and_keeps_it_text(code_checks, tmp_path):
     checkpoint, site = quantized("q4_0"), tmp_path / "site"
     tokenizer = Tokenizer(llama.write_folder(tmp_path / "m", llama.tiny()), is_chat=True)
     for earlier in (llama.tiny(), checkpoint):
-        web.export(site, earlier, 40, "<i>tiny</i>", tokenizer.end)
+        web.export(site, earlier, 40, "<i>tiny</i>", tokenizer.ends)
     with (
         web.server(site, tokenizer, 0) as server,
         code_checks.started("chromium").new_page() as page,

@@ -34,6 +34,12 @@ class Config:
     slowdowns: tuple[float, ...] = field(default=(1.0,), repr=False)
     """What divides each frequency of the rotary positions."""
 
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            kinds = (int, float) if name in ("epsilon", "theta") else int
+            if name != "slowdowns" and not (isinstance(value, kinds) and value > 0):
+                raise ModelError(f"the model states {value!r} for its {name}")
+
     def shapes(self) -> dict[str, tuple[int, ...]]:
         queries, keys = self.heads * self.head_size, self.groups * self.head_size
         layer = {

@@ -12,7 +12,7 @@ from pathlib import Path
 import lanewise as lw
 from llm import files, speed, web
 from llm.checkpoint import LLAMA_3_8B, Checkpoint, ModelError, seeded
-from llm.model import Model, build
+from llm.model import Model, build, check_prompt
 from llm.text import Tokenizer
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -49,12 +49,13 @@ def parse_options() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def write(model: Model, tokenizer: Tokenizer, options: argparse.Namespace, ahead: int) -> None:
-    prompt = tokenizer.encode(options.prompt)
+def write(
+    model: Model, tokenizer: Tokenizer, prompt: list[int], options: argparse.Namespace, ahead: int
+) -> None:
     made = model.generate(prompt, options.tokens, options.temperature, options.seed, ahead)
     tokens: list[int] = []
     shown, start = "", time.perf_counter()
-    for token in itertools.takewhile(lambda token: token != tokenizer.end, made):
+    for token in itertools.takewhile(lambda token: token not in tokenizer.ends, made):
         tokens.append(token)
         text = tokenizer.decode(tokens)
         print(text[len(shown) :], end="", flush=True)
@@ -83,17 +84,20 @@ def run(options: argparse.Namespace) -> None:
     if options.bench:
         print(f"{target.name}: {speed.measure(checkpoint, options.context, target)}")
         return
-    tokenizer = Tokenizer(files.locate(options.tokenizer or str(path)), is_chat=not options.raw)
+    source = files.locate(options.tokenizer or str(path), with_weights=False)
+    tokenizer = Tokenizer(source, is_chat=not options.raw)
     if options.web:
         title = Path(options.model or MODEL).name
-        web.export(options.web, checkpoint, options.context, title, tokenizer.end)
+        web.export(options.web, checkpoint, options.context, title, tokenizer.ends)
         with web.server(options.web, tokenizer, options.port) as server:
             print(f"Open http://127.0.0.1:{server.server_port}/ (Ctrl-C stops)", flush=True)
             server.serve_forever()
     elif device := target.device or lw.Target(target.kind).device:
+        prompt = tokenizer.encode(options.prompt)
+        check_prompt(prompt, options.context, checkpoint.config.vocabulary)
         print(f"On {device.name}, through {device.kind}", file=sys.stderr)
         model = Model(build(checkpoint, options.context, target))
-        write(model, tokenizer, options, 1 if device.is_software else speed.AHEAD)
+        write(model, tokenizer, prompt, options, 1 if device.is_software else speed.AHEAD)
 
 
 def main() -> int:

@@ -37,6 +37,13 @@ def build(checkpoint: Checkpoint, context: int, target: lw.Target) -> Program:
     return Program(config, context, target, built, steps)
 
 
+def check_prompt(prompt: Sequence[int], context: int, vocabulary: int) -> None:
+    if not 0 < len(prompt) < context:
+        raise ModelError(f"the prompt has {len(prompt)} tokens; the context is {context}")
+    if not 0 <= min(prompt) <= max(prompt) < vocabulary:
+        raise ModelError(f"the prompt has tokens outside the model's {vocabulary}")
+
+
 class Model:
     def __init__(self, program: Program) -> None:
         config, context = program.config, program.context
@@ -78,10 +85,7 @@ class Model:
         ahead: int = 1,
     ) -> Iterator[int]:
         """Up to `count` tokens, as the context allows. The device makes `ahead` for each wait."""
-        if not 0 < len(prompt) < self.context:
-            raise ModelError(f"the prompt has {len(prompt)} tokens; the context is {self.context}")
-        if not 0 <= min(prompt) <= max(prompt) < self._vocabulary:
-            raise ModelError(f"the prompt has tokens outside the model's {self._vocabulary}")
+        check_prompt(prompt, self.context, self._vocabulary)
         self._tokens.write(np.pad(np.array(prompt, np.int32), (0, self.context - len(prompt))))
         self._position.write(np.zeros(1, np.int32))
         with lw.record() as step:

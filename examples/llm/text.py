@@ -1,11 +1,13 @@
 """From text to tokens and back, by the model's own tokenizer."""
 
+import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import gguf
+import jinja2
 from tokenizers import Regex
 from tokenizers import pre_tokenizers as pre
 
@@ -26,11 +28,20 @@ CUTS: dict[str, list[Any]] = {
 }
 
 
-def from_gguf(path: Path, transformers: Any) -> Any:
-    """The reader in `transformers` would need PyTorch."""
+def from_folder(path: Path, transformers: Any) -> tuple[Any, list[int]]:
+    """The tokenizer, and the tokens that end a text beside its own."""
+    settings = path / "generation_config.json"
+    ends = json.loads(settings.read_bytes()).get("eos_token_id") if settings.exists() else None
+    made = transformers.PreTrainedTokenizerFast.from_pretrained(path)
+    return made, [ends] if isinstance(ends, int) else ends or []
+
+
+def from_gguf(path: Path, transformers: Any) -> tuple[Any, list[int]]:
+    """The same. The reader in `transformers` would need PyTorch."""
     fields = gguf.GGUFReader(path).fields
     stated = {key.rpartition(".")[2]: fields[key].contents() for key in fields if "token" in key}
     tokens, cut = stated["tokens"], stated.get("pre", "gpt-2")
+    ends = [stated[key] for key in ("eot_token_id", "eom_token_id") if key in stated]
     vocabulary = {token: number for number, token in enumerate(tokens)}
     special = [gguf.TokenType.CONTROL, gguf.TokenType.USER_DEFINED]
     options = {
@@ -48,14 +59,14 @@ def from_gguf(path: Path, transformers: Any) -> Any:
         ranked = sorted(tokens, key=lambda token: -stated["scores"][vocabulary[token]])
         pairs = ((token[:at], token[at:]) for token in ranked for at in range(1, len(token)))
         merges = [pair for pair in pairs if all(part in vocabulary for part in pair)]
-        return transformers.LlamaTokenizer(vocabulary, merges, **options)
+        return transformers.LlamaTokenizer(vocabulary, merges, **options), ends
     if stated["model"] != "gpt2" or cut not in CUTS:
         raise ValueError(f"its kind is {stated['model']}, {cut}. Name another with --tokenizer")
     merges = [tuple(merge.split(" ")) for merge in stated["merges"]]
     made = transformers.GPT2Tokenizer(vocabulary, merges, unk_token=None, **options)
     made.backend_tokenizer.pre_tokenizer = pre.Sequence(CUTS[cut])
     made.backend_tokenizer.model.ignore_merges = cut == "llama-bpe"
-    return made
+    return made, ends
 
 
 class Tokenizer:
@@ -64,20 +75,25 @@ class Tokenizer:
         import transformers
 
         try:
-            read = transformers.PreTrainedTokenizerFast.from_pretrained
-            self._inner = read(path) if path.is_dir() else from_gguf(path, transformers)
+            self._inner, ends = (from_folder if path.is_dir() else from_gguf)(path, transformers)
         except Exception as error:  # Its readers share no base class.
             reason = str(error).strip().partition("\n")[0]
             raise ModelError(f"{path} has no tokenizer that can be read: {reason}") from error
         self._is_chat = is_chat and self._inner.chat_template
-        self.end: int | None = self._inner.eos_token_id
+        self.ends: list[int] = sorted({self._inner.eos_token_id, *ends} - {None})
 
     def encode(self, prompt: str) -> list[int]:
-        if self._is_chat:
-            turn = {"role": "user", "content": prompt}
-            prompt = self._inner.apply_chat_template(
-                [turn], add_generation_prompt=True, tokenize=False
-            )
+        turn = {"role": "user", "content": prompt}
+        try:
+            str.encode(prompt)
+            if self._is_chat:
+                prompt = self._inner.apply_chat_template(
+                    [turn], add_generation_prompt=True, tokenize=False
+                )
+        except UnicodeError as error:
+            raise ModelError("the prompt is not UTF-8") from error
+        except jinja2.TemplateError as error:
+            raise ModelError(f"the chat template fails: {error}. Try --raw") from error
         return list(self._inner.encode(prompt, add_special_tokens=not self._is_chat))
 
     def decode(self, tokens: Sequence[int]) -> str:

@@ -28,7 +28,7 @@ def targets(checkpoint: Checkpoint) -> list[lw.Target]:
     ]
 
 
-def export(folder: Path, checkpoint: Checkpoint, context: int, title: str, end: int | None) -> None:
+def export(folder: Path, checkpoint: Checkpoint, context: int, title: str, ends: list[int]) -> None:
     if folder.exists() and not (folder / INDEX).exists() and any(folder.iterdir()):
         raise ModelError(f"{folder} holds other files; name a new folder, or an earlier export")
     programs = [build(checkpoint, context, target) for target in targets(checkpoint)]
@@ -47,7 +47,7 @@ def export(folder: Path, checkpoint: Checkpoint, context: int, title: str, end: 
     index = {
         "title": title,
         "context": context,
-        "end": end,
+        "ends": ends,
         "cache": [checkpoint.config.groups, context, checkpoint.config.head_size],
         "weights": [
             {"shape": w.shape, "bytes": w.data.nbytes, "format": w.kind if w.is_quantized else None}
@@ -73,7 +73,7 @@ def server(folder: Path, tokenizer: Tokenizer, port: int) -> http.server.HTTPSer
                     raise ValueError(f"a request may have {LONGEST_REQUEST} bytes")
                 action: Any = {"/encode": tokenizer.encode, "/decode": tokenizer.decode}[self.path]
                 status, answer = 200, action(json.loads(self.rfile.read(size)))
-            except (KeyError, OverflowError, TypeError, ValueError) as error:
+            except (KeyError, ModelError, OverflowError, TypeError, ValueError) as error:
                 status, answer = 400, f"The tokenizer cannot take this: {error}"
             self.send_response(status)
             self.send_header("Content-Type", "application/json")

@@ -21,7 +21,7 @@ async function tokenizer(action, value) {
   throw new Error("The tokenizer does not answer. Serve this page with examples/llm --web.");
 }
 
-async function write(generate, end) {
+async function write(generate, ends) {
   for (const id of ["output", "error"]) show(id, "");
   const prompt = await tokenizer("encode", element("prompt").value);
   show("status", `Reading ${prompt.length} tokens`);
@@ -30,7 +30,7 @@ async function write(generate, end) {
   const tokens = [];
   let start;
   for await (const token of generate(prompt, count, temperature, seed)) {
-    if (token === end || document.body.dataset.state !== "running") break;
+    if (ends.includes(token) || document.body.dataset.state !== "running") break;
     // The wait for the first token includes the prompt.
     const rate = (1e3 * tokens.length) / (performance.now() - start);
     start ??= performance.now();
@@ -60,7 +60,7 @@ async function start() {
     event.preventDefault();
     if (document.body.dataset.state === "running") return enter("stopping");
     enter("running");
-    await write(generate, index.end).catch((error) => show("error", error.message));
+    await write(generate, index.ends).catch((error) => show("error", error.message));
     if (document.body.dataset.state !== "failed") enter("ready");
   };
   await device.queue.onSubmittedWorkDone();
