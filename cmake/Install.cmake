@@ -8,7 +8,7 @@ set_target_properties(lanewise_runtime PROPERTIES EXPORT_NAME runtime)
 install(TARGETS lanewise lanewise_runtime EXPORT lanewise_targets
         INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(DIRECTORY include/lanewise TYPE INCLUDE)
-install(FILES LICENSE TYPE DOC)
+install(FILES LICENSE NOTICE TYPE DOC)
 install(EXPORT lanewise_targets NAMESPACE lanewise:: FILE lanewiseTargets.cmake
         DESTINATION "${package_folder}")
 
