@@ -59,8 +59,11 @@ enum class Effect : std::uint8_t {
   Converge,
   /// A barrier among all the threads of the cluster, which shows them each other's new signals.
   Meet,
+  /// Orders this thread's accesses to shared memory so far before those of a Fetch or a `late`
+  /// Multiply, which take another path. A barrier or a signal alone does not.
+  Publish,
 
-  /// Nothing that the program can see: a fence between units of the hardware, or a hint.
+  /// Nothing that the program can see: a fence for registers, or a hint.
   None,
 };
 

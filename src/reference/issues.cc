@@ -56,6 +56,9 @@ bool Issues::run(const ir::Issue& issue, Threads threads, Rows rows) {
                       "not all the threads of a cluster reach its barrier");
       launch_.order().meet(0, launch_.threads());
       break;
+    case Effect::Publish:
+      for (const int thread : threads) launch_.order().publish(thread);
+      break;
     case Effect::None:
       break;
   }

@@ -18,6 +18,8 @@ constexpr std::array kAgents = {
     AgentText{"a multiplication by ",
               "Let all its threads await it and then reach a barrier or a signal first."},
 };
+constexpr std::string_view kFenceAdvice =
+    "The first thread must publish its access before the barrier or signal between them.";
 
 const AgentText& text_of(const Deed& deed) { return kAgents[static_cast<int>(deed.agent)]; }
 
@@ -56,9 +58,11 @@ void Launch::record(Buffer& buffer, const Deed& deed, std::int64_t begin, std::i
     return fmt::format("{}{} {}", text_of(each).prefix, name_thread(each.thread),
                        verb_of(each.touch));
   };
-  report("Race", fmt::format("{} {}, and {} it. {}", name(rival->deed),
-                             name_place(buffer, std::max(begin, rival->place - start)), name(deed),
-                             text_of(rival->deed).advice));
+  const std::string_view advice = rival->lacks_fence ? kFenceAdvice : text_of(rival->deed).advice;
+  report(
+      rival->lacks_fence ? "Missing fence" : "Race",
+      fmt::format("{} {}, and {} it. {}", name(rival->deed),
+                  name_place(buffer, std::max(begin, rival->place - start)), name(deed), advice));
 }
 
 void Launch::report_total(const Buffer& buffer, Touch touch, int thread, std::int64_t place) const {

@@ -179,6 +179,7 @@ void Multiplier::multiply(const Site& site) {
     Deed deed = site.launch.deed(Touch::Read, first);
     deed.count = static_cast<std::uint16_t>(shape.threads);
     deed.agent = Agent::Multiply;
+    deed.bypasses = shape.late;
     if (shape.late) {
       if (!running_.contains(first)) running_.emplace(first, Running{order.begin(), shape.threads});
       Running& running = running_.at(first);

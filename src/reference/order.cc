@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <ranges>
 
 namespace lanewise::reference {
 namespace {
@@ -22,6 +23,14 @@ bool has_seen(const Knowledge& known, const Deed& deed, Time end) {
   return std::all_of(first, first + deed.count, [&](Time time) { return time >= end; });
 }
 
+bool is_published(const Order& order, const Knowledge& known, const Deed& deed) {
+  if (deed.bypasses || deed.signal != 0) return true;
+  const Time end = order.end_of(deed.event);
+  return std::ranges::all_of(
+      std::views::iota(int{deed.thread}, deed.thread + deed.count),
+      [&](int thread) { return known[thread] >= order.published_after(thread, end); });
+}
+
 }  // namespace
 
 void Order::start_block() {
@@ -29,6 +38,7 @@ void Order::start_block() {
   for (int thread = 0; thread < parties_; ++thread) {
     known_[thread].assign(parties_, 0);
     known_[thread][thread] = kAlways;
+    fences_[thread].clear();
   }
   ends_ = {0, 1};
 }
@@ -54,6 +64,16 @@ void Order::meet(int first, int count) {
   for (int thread = first; thread < first + count; ++thread) learn(thread, news);
 }
 
+void Order::publish(int thread) {
+  fences_[thread].push_back(now());
+  tick();
+}
+
+Time Order::published_after(int thread, Time time) const {
+  const auto next = std::ranges::lower_bound(fences_[thread], time);
+  return next == fences_[thread].end() ? kNever : *next;
+}
+
 Knowledge Order::known_to_all(int first, int count) const {
   Knowledge common = known_[first];
   for (int thread = first + 1; thread < first + count; ++thread) {
@@ -77,16 +97,20 @@ void History::clear() {
 
 std::optional<History::Rival> History::note(const Deed& deed, std::int64_t begin, std::int64_t end,
                                             const Order& order, const Knowledge& known) {
+  const auto is_seen = [&](const Deed& earlier) {
+    return has_seen(known, earlier, order.end_of(earlier.event));
+  };
   const auto races = [&](const Deed& earlier) {
     return !commute(earlier.touch, deed.touch) &&
-           !has_seen(known, earlier, order.end_of(earlier.event));
+           (!is_seen(earlier) || (deed.bypasses && !is_published(order, known, earlier)));
   };
   for (std::int64_t at = begin / grain_; at * grain_ < end && at < std::ssize(cells_); ++at) {
     Cell& cell = cells_[at];
-    if (cell.write && races(*cell.write)) return Rival{*cell.write, at * grain_};
+    if (cell.write && races(*cell.write))
+      return Rival{*cell.write, at * grain_, is_seen(*cell.write)};
     if (deed.touch != Touch::Read || has_atomics_) {
       const auto rival = std::ranges::find_if(cell.others, races);
-      if (rival != cell.others.end()) return Rival{*rival, at * grain_};
+      if (rival != cell.others.end()) return Rival{*rival, at * grain_, is_seen(*rival)};
     }
     if (deed.touch == Touch::Write) {
       cell.write = deed;

@@ -20,7 +20,7 @@ using Event = Time;
 
 class Order {
  public:
-  explicit Order(int threads) : known_(threads) {}
+  explicit Order(int threads) : known_(threads), fences_(threads) {}
 
   void start_block();
   int add_party() { return parties_++; }
@@ -36,6 +36,9 @@ class Order {
   void learn(int thread, const Knowledge& news);
   /// Each of these threads learns what all of them know.
   void meet(int first, int count);
+  void publish(int thread);
+  /// When `thread` first published from `time` on; later than anyone has seen, if it has not.
+  Time published_after(int thread, Time time) const;
 
   const Knowledge& known_to(int thread) const { return known_[thread]; }
   Knowledge known_to_all(int first, int count) const;
@@ -47,6 +50,7 @@ class Order {
   void tick() { ends_.push_back(static_cast<Time>(ends_.size())); }
 
   std::vector<Knowledge> known_;
+  std::vector<std::vector<Time>> fences_;
   std::vector<Time> ends_;
   int parties_ = 0;
 };
@@ -62,6 +66,8 @@ struct Deed {
   std::uint16_t signal = 0;
   Touch touch = Touch::Read;
   Agent agent = Agent::Thread;
+  /// Whether it bypasses the threads' own path to memory, and so follows only what they published.
+  bool bypasses = false;
 
   bool operator==(const Deed&) const = default;
 };
@@ -77,6 +83,8 @@ class History {
   struct Rival {
     Deed deed;
     std::int64_t place = 0;
+    /// Whether the threads have seen it, but it was not published.
+    bool lacks_fence = false;
   };
   /// Notes a deed on the bits in [begin, end), by threads that all know `known`. Returns an earlier
   /// one that they should have seen.

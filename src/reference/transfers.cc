@@ -128,7 +128,9 @@ void fetch(const Site& site, Signals& signals, const Symbols& symbols) {
     std::vector<std::pair<int, Deed>> receivers;
     for (int rank = 0; rank < std::max(blocks, 1); ++rank) {
       const int owner = blocks == 0 ? thread : site.launch.leader(rank, thread);
-      receivers.emplace_back(owner, signals.deliver(site, 2, thread, owner, rows * pitch));
+      Deed deed = signals.deliver(site, 2, thread, owner, rows * pitch);
+      deed.bypasses = true;
+      receivers.emplace_back(owner, deed);
     }
     for (int row = 0; row < rows; ++row) {
       const std::optional<std::int64_t> source = row_of(site, thread, shape, row);

@@ -124,7 +124,7 @@ Row converge(int threads) {
 }
 
 Row publish_stores() {
-  return make("publish_stores", Effect::None, "fence.proxy.async.shared::cta;");
+  return make("publish_stores", Effect::Publish, "fence.proxy.async.shared::cta;");
 }
 
 Row await_launch() { return make("await_launch", Effect::None, "griddepcontrol.wait;"); }

@@ -44,6 +44,7 @@ ir::Stmt issue(ir::Instruction row, std::vector<ir::Place> places = {},
 }
 ir::Instruction row(Effect effect, int count = 0) { return {"", effect, count}; }
 ir::Stmt nothing() { return issue(row(Effect::None)); }
+ir::Stmt fence() { return issue(row(Effect::Publish)); }
 
 /// A legal kernel of one block of two warps. `source` is 8 x 32 words, numbered from 1.
 class Issues : public testing::Test {
@@ -221,6 +222,19 @@ TEST_F(Fetch, IsSeenOnlyThroughItsSignal) {
   EXPECT_THAT(run({ready, fetch(start, 0, 0)}), HasSubstr("Unfinished fetch"));
 }
 
+TEST_F(Fetch, OverwritesOnlyWhatItsReadersHavePublished) {
+  const auto refill_after = [&](const ir::Block& between) {
+    return run({ready, fetch(start, 0, 0), wait(0, 0), show(at(tile, t)),
+                when(ir::make_bool(true), between), fetch(start, 2, 0), wait(0, 1)});
+  };
+  EXPECT_EQ(refill_after({fence(), ir::Barrier{}}), "");
+  EXPECT_THAT(refill_after({ir::Barrier{}}),
+              AllOf(HasSubstr("Missing fence"), HasSubstr("thread 0 of block 0 reads word 0")));
+  EXPECT_THAT(refill_after({ir::Barrier{}, fence()}),
+              AllOf(HasSubstr("Missing fence"), HasSubstr("thread 1 of block 0 reads word 1")));
+  EXPECT_THAT(refill_after({fence()}), HasSubstr("Race"));
+}
+
 TEST_F(Fetch, MustBringTheBytesThatWereAnnounced) {
   EXPECT_THAT(run({ready, fetch(start, 0, 0, kBytes + 16), wait(0, 0)}),
               AllOf(HasSubstr("Deadlock"), HasSubstr("1 of 1 arrivals and lacks 16 bytes")));
@@ -333,7 +347,7 @@ class Multiply : public Issues {
       2,    2, 4, 2, {"int8", bytes}, {"uint8", bytes}, {ir::int32(), {{{2, 0, 1}}, {{2, 1, 1}}}},
       false};
   ir::Buffer total = declare("total", Space::Local, 2);
-  ir::Stmt filled = when(ir::make_bool(true), {fill(0), fill(2), ir::Barrier{}});
+  ir::Stmt filled = when(ir::make_bool(true), {fill(0), fill(2), fence(), ir::Barrier{}});
   ir::Stmt show_totals =
       when(ir::make_bool(true), {show(at(total, 0), t * 2), show(at(total, 1), t * 2 + 1)});
 };
@@ -378,6 +392,16 @@ TEST_F(Multiply, ALateOneKeepsItsOperandsAndTotalsUntilItIsAwaited) {
   EXPECT_THAT(run({filled, from_shared(), ir::Barrier{}, await, fill(0)}),
               HasSubstr("a multiplication by thread 0 of block 0 reads word 0"));
   EXPECT_THAT(run({filled, from_shared()}), HasSubstr("ends without awaiting"));
+}
+
+TEST_F(Multiply, ALateOneReadsOnlyStoresThatWerePublished) {
+  const ir::Stmt await = issue(row(Effect::AwaitMultiplies), {{total, number(0), 4}});
+  const auto multiply = [&] {
+    return run({fill(0), fence(), fill(2), ir::Barrier{}, from_shared(), await});
+  };
+  EXPECT_EQ(multiply(), "");
+  shape.late = true;
+  EXPECT_THAT(multiply(), AllOf(HasSubstr("Missing fence"), HasSubstr("writes word 2")));
 }
 
 TEST_F(Multiply, AnOpaqueTotalLeavesOnlyByASpill) {
