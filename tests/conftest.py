@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 from support.code_checks import TOOLS, CodeChecks
+from support.matrix_units import Units
 from support.targets import GPU_TARGETS, SOFTWARE_TARGETS, Target
 
 VALIDATION_MESSAGE = re.compile(r"^Validation (Error|Warning).*", re.MULTILINE)
@@ -107,3 +108,8 @@ def code_checks(pytestconfig):
 def target(request, code_checks):
     yield Target(request.param, code_checks, on_gpu=request.config.getoption("gpu"))
     code_checks.flush()
+
+
+@pytest.fixture
+def units(target, code_checks):
+    return Units(target, code_checks)

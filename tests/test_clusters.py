@@ -4,19 +4,8 @@ import re
 
 import numpy as np
 import pytest
-from test_matrix_units import (
-    AMPERE,
-    E4M3,
-    HOPPER,
-    assert_equal,
-    check_default,
-    check_product,
-    on_hopper,
-    product,
-    sample,
-    times,
-    units,  # noqa: F401
-)
+from support.matrix_units import AMPERE, E4M3, HOPPER, check_default, on_hopper
+from support.products import assert_equal, check_product, product, sample, times
 
 import lanewise as lw
 
@@ -55,7 +44,7 @@ def clustered(A, B, Y, unit, tile, side, blocks, *, groups=1, slots=2, rounds=1)
         ("mma", (40, 24, 320, "bfloat16"), (16, 24, 32), 4, {"slots": None}),
     ],
 )
-def test_blocks_share_a_sum(units, unit, problem, tile, blocks, options):  # noqa: F811
+def test_blocks_share_a_sum(units, unit, problem, tile, blocks, options):
     kernel = units.build(
         *clustered(*product(*problem), unit, tile, 2, blocks, **options), unit=unit
     )
@@ -64,7 +53,7 @@ def test_blocks_share_a_sum(units, unit, problem, tile, blocks, options):  # noq
 
 
 @on_hopper
-def test_blocks_that_share_a_sum_store_parts_of_a_word(units):  # noqa: F811
+def test_blocks_that_share_a_sum_store_parts_of_a_word(units):
     A, B, _ = product(20, 12, 256, "int8")
     k = lw.reduce_axis(256)
     Y = lw.compute(
@@ -80,7 +69,7 @@ def test_blocks_that_share_a_sum_store_parts_of_a_word(units):  # noqa: F811
 @pytest.mark.parametrize(
     ("side", "blocks", "turned", "shared"), [(0, 2, "", "B"), (1, 2, "", "A"), (0, 4, "ab", "B")]
 )
-def test_blocks_fetch_what_they_all_read_once(units, side, blocks, turned, shared):  # noqa: F811
+def test_blocks_fetch_what_they_all_read_once(units, side, blocks, turned, shared):
     """The last cluster has blocks with no results, which must still do their part."""
     problem = (136, 136, 80, "bfloat16")
     definition = product(*problem, turned=turned)
@@ -91,14 +80,14 @@ def test_blocks_fetch_what_they_all_read_once(units, side, blocks, turned, share
 
 
 @on_hopper
-def test_by_default_a_pair_halves_a_long_sum_with_few_results(units):  # noqa: F811
+def test_by_default_a_pair_halves_a_long_sum_with_few_results(units):
     kernel = check_default(units, 40, 72, 2176, E4M3, processors=4)
     assert kernel.source.count("__global__") == 1
     assert (kernel.choices["Y.parts"], kernel.choices["Y.columns"]) == (2, 64)
 
 
 @on_hopper
-def test_by_default_a_pair_shares_its_columns_through_several_tiles(units):  # noqa: F811
+def test_by_default_a_pair_shares_its_columns_through_several_tiles(units):
     kernel = check_default(units, 500, 128, 512, "float16", processors=2)
     assert "once for the cluster" in kernel.report()
 

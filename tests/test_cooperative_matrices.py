@@ -5,7 +5,9 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
+from support import products
 from support.code_checks import run
+from support.products import times
 
 import lanewise as lw
 
@@ -26,36 +28,18 @@ def check_unit(kernel):
     assert (MULTIPLY in kernel.report()) == has_matrices()
 
 
-def is_integer(dtype):
-    return "int" in dtype
-
-
 def values(shape, dtype, seed=0):
     """Integers span their type. Floats are quarters, so that sums are exact in any order."""
     rng = np.random.default_rng([seed, *shape])
     kind = getattr(ml_dtypes, dtype, dtype)
-    if not is_integer(dtype):
+    if "int" not in dtype:
         return (rng.integers(-8, 9, shape) / 4).astype(kind)
     limits = ml_dtypes.iinfo(kind)
     return rng.integers(limits.min, limits.max + 1, shape).astype(kind)
 
 
-def exact(a, b):
-    return a.astype(np.float64) @ b.astype(np.float64).T
-
-
-def product(m, n, depth, a_type, b_type, *, turn_a=False, turn_b=False):
-    total = "int32" if is_integer(a_type) and is_integer(b_type) else "float32"
-    A = lw.placeholder((depth, m) if turn_a else (m, depth), a_type, name="A")
-    B = lw.placeholder((depth, n) if turn_b else (n, depth), b_type, name="B")
-    k = lw.reduce_axis(depth, name="k")
-
-    def element(i, j):
-        a = A[k, i] if turn_a else A[i, k]
-        b = B[k, j] if turn_b else B[j, k]
-        return lw.sum(a.astype(total) * b.astype(total), axis=k)
-
-    Y = lw.compute((m, n), element, name="Y")
+def product(*problem, turned=""):
+    A, B, Y = products.product(*problem, turned=turned)
     return Y, [A, B, Y]
 
 
@@ -75,7 +59,7 @@ def product(m, n, depth, a_type, b_type, *, turn_a=False, turn_b=False):
 def test_each_pair_of_types_reaches_the_unit(target, a_type, b_type):
     kernel = target.build(*product(48, 80, 160, a_type, b_type))
     a, b = values((48, 160), a_type), values((80, 160), b_type)
-    np.testing.assert_array_equal(kernel(a, b), exact(a, b))
+    np.testing.assert_array_equal(kernel(a, b), times(a, b))
     check_unit(kernel)
 
 
@@ -83,33 +67,33 @@ def test_bfloat16_keeps_its_range_with_or_without_the_unit(target):
     kernel = target.build(*product(32, 32, 64, "bfloat16", "bfloat16"))
     a = (values((32, 64), "float32") * 2.0**40).astype(ml_dtypes.bfloat16)
     b = values((32, 64), "bfloat16", seed=1)
-    np.testing.assert_array_equal(kernel(a, b), exact(a, b))
+    np.testing.assert_array_equal(kernel(a, b), times(a, b))
 
 
 def test_products_of_float16_are_not_rounded_to_float16(target):
     kernel = target.build(*product(16, 16, 32, "float16", "float16"))
     a = np.diag(np.array([65504, 2047, 2.0**-24, -1 - 2.0**-10] * 8, np.float16))[:16]
-    np.testing.assert_array_equal(kernel(a, a), exact(a, a))
+    np.testing.assert_array_equal(kernel(a, a), times(a, a))
     check_unit(kernel)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "int8"])
-@pytest.mark.parametrize(("turn_a", "turn_b"), [(False, True), (True, False), (True, True)])
-def test_either_operand_may_be_transposed(target, dtype, turn_a, turn_b):
-    kernel = target.build(*product(32, 48, 96, dtype, dtype, turn_a=turn_a, turn_b=turn_b))
+@pytest.mark.parametrize("turned", ["b", "a", "ab"])
+def test_either_operand_may_be_transposed(target, dtype, turned):
+    kernel = target.build(*product(32, 48, 96, dtype, dtype, turned=turned))
     a, b = values((32, 96), dtype), values((48, 96), dtype)
-    result = kernel(a.T.copy() if turn_a else a, b.T.copy() if turn_b else b)
-    np.testing.assert_array_equal(result, exact(a, b))
+    result = kernel(a.T.copy() if "a" in turned else a, b.T.copy() if "b" in turned else b)
+    np.testing.assert_array_equal(result, times(a, b))
     check_unit(kernel)
 
 
 @pytest.mark.parametrize(("a_type", "b_type"), [("float16", "float16"), ("uint8", "int8")])
-@pytest.mark.parametrize("turned", [False, True])
+@pytest.mark.parametrize("turned", ["", "ab"])
 def test_no_extent_need_be_a_multiple_of_the_tile(target, a_type, b_type, turned):
-    kernel = target.build(*product(67, 19, 77, a_type, b_type, turn_a=turned, turn_b=turned))
+    kernel = target.build(*product(67, 19, 77, a_type, b_type, turned=turned))
     a, b = values((67, 77), a_type), values((19, 77), b_type)
     result = kernel(a.T.copy(), b.T.copy()) if turned else kernel(a, b)
-    np.testing.assert_array_equal(result, exact(a, b))
+    np.testing.assert_array_equal(result, times(a, b))
     check_unit(kernel)
 
 
@@ -117,7 +101,7 @@ def test_extents_may_be_known_only_at_run_time(target):
     kernel = target.build(*product(lw.var("m"), lw.var("n"), lw.var("depth"), "int8", "uint8"))
     for m, n, depth in [(16, 32, 128), (70, 3, 65), (1, 1, 1), (5, 4, 0)]:
         a, b = values((m, depth), "int8"), values((n, depth), "uint8", seed=1)
-        np.testing.assert_array_equal(kernel(a, b), exact(a, b))
+        np.testing.assert_array_equal(kernel(a, b), times(a, b))
     check_unit(kernel)
 
 
@@ -126,7 +110,7 @@ def test_a_long_sum_of_mixed_signs_is_split_and_wraps(target):
     kernel = target.build(*product(16, 16, depth, "uint8", "int8"))
     a, b = values((16, depth), "uint8"), values((16, depth), "int8")
     a[0], b[0], b[1] = 255, -128, 127
-    np.testing.assert_array_equal(kernel(a, b), exact(a, b).astype(np.int64).astype(np.int32))
+    np.testing.assert_array_equal(kernel(a, b), times(a, b).astype(np.int64).astype(np.int32))
     check_unit(kernel)
 
 
@@ -158,7 +142,7 @@ def test_an_epilogue_stays_in_the_one_kernel(target, columns, dtype):
     kernel = target.build(Y, [A, B, Bias, Y])
     a, b = values((24, 64), "int8"), values((columns, 64), "int8")
     bias = np.arange(columns, dtype=np.int32) * 999
-    expected = np.maximum(exact(a, b).astype(np.int32) + bias, 0) >> 9
+    expected = np.maximum(times(a, b).astype(np.int32) + bias, 0) >> 9
     np.testing.assert_array_equal(kernel(a, b, bias), expected.astype(np.int8).astype(dtype))
     assert "1 launch" in kernel.report()
     check_unit(kernel)
@@ -176,7 +160,7 @@ def test_an_epilogue_stays_in_the_one_kernel(target, columns, dtype):
 def test_a_target_without_what_the_unit_needs_falls_back(target, dtype, adjustments):
     kernel = target.build(*product(32, 32, 64, dtype, dtype), **adjustments)
     a, b = values((32, 64), dtype), values((32, 64), dtype, seed=1)
-    np.testing.assert_array_equal(kernel(a, b), exact(a, b))
+    np.testing.assert_array_equal(kernel(a, b), times(a, b))
     assert "CooperativeMatrix" not in kernel.source
 
 
@@ -208,7 +192,7 @@ def test_a_schedule_by_hand_runs_or_names_the_missing_feature(target, dtype, slo
     if has_matrices():
         kernel = target.build(*by_hand(dtype, slots))
         a, b = values((64, 96), dtype), values((64, 96), dtype, seed=1)
-        np.testing.assert_array_equal(kernel(a, b), exact(a, b))
+        np.testing.assert_array_equal(kernel(a, b), times(a, b))
         check_unit(kernel)
 
 

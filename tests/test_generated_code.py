@@ -10,6 +10,7 @@ import sys
 import numpy as np
 import pytest
 from support.code_checks import nvcc_ptx, run, validate_spirv
+from support.products import product
 
 import lanewise as lw
 
@@ -35,15 +36,8 @@ def softmax():
 
 
 def matmul():
-    X = lw.placeholder((96, 128), "uint8", name="X")
-    W = lw.placeholder((128, 128), "int8", name="W")
-    k = lw.reduce_axis(128, name="k")
-    Y = lw.compute(
-        (96, 128),
-        lambda i, j: lw.sum(X[i, k].astype("int32") * W[j, k].astype("int32"), axis=k),
-        name="Y",
-    )
-    return Y, [X, W, Y]
+    A, B, Y = product(96, 128, 128, "uint8", "int8")
+    return Y, [A, B, Y]
 
 
 def gather():

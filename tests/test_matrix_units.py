@@ -5,93 +5,16 @@ Floats hold small integers, so every order of summation gives the same bits.
 
 import math
 
-import ml_dtypes
 import numpy as np
 import pytest
-from support.targets import Target
+from support.matrix_units import AMPERE, E4M3, E5M2, HOPPER, check_default, on_both, on_hopper
+from support.products import assert_equal, check_product, product, sample, times
 
 import lanewise as lw
-
-AMPERE, HOPPER = "cuda:sm_80", "cuda:sm_90a"
-E4M3, E5M2 = "float8_e4m3fn", "float8_e5m2"
-MNEMONICS = {"mma": "mma.sync", "wgmma": "wgmma.mma_async"}
-
-on_both = pytest.mark.parametrize("target", [AMPERE, HOPPER], indirect=True)
-on_hopper = pytest.mark.parametrize("target", [HOPPER], indirect=True)
-
-
-class Units:
-    """Builds for an architecture, or with --gpu for the device less what that one lacks."""
-
-    def __init__(self, target, code_checks):
-        self.lacks = ["wgmma", "tma"] if target.name == AMPERE else []
-        self.best = "mma" if self.lacks else "wgmma"
-        self._target = target if target.simulated else Target("cuda", code_checks, on_gpu=True)
-
-    def build(self, what, arguments, *, unit="best", disable=(), **limits):
-        """Also checks that `unit`, and no other, does the work."""
-        disable = [*self.lacks, *disable]
-        kernel = self._target.build(what, arguments, disable=disable, limits=limits)
-        used = [name for name, mnemonic in MNEMONICS.items() if mnemonic in kernel.source]
-        assert used == ([] if unit is None else [self.best if unit == "best" else unit])
-        return kernel
-
-
-@pytest.fixture
-def units(target, code_checks):
-    return Units(target, code_checks)
-
-
-def numpy_type(name):
-    return np.dtype(getattr(ml_dtypes, name, name))
-
-
-def sample(dtype, *shape):
-    rng = np.random.default_rng(shape)
-    low, high = -4, 4
-    if "int" in dtype:
-        limits = ml_dtypes.iinfo(numpy_type(dtype))
-        low, high = limits.min, limits.max
-    return rng.integers(low, high + 1, shape).astype(np.float32).astype(numpy_type(dtype))
-
-
-def times(a, b):
-    """`a` times the transpose of `b`, exactly."""
-    return a.astype(np.float64) @ b.astype(np.float64).swapaxes(-1, -2)
-
-
-def assert_equal(actual, expected):
-    np.testing.assert_array_equal(actual.astype(np.float64), expected.astype(np.float64))
 
 
 def widened(value):
     return value.astype("int32" if "int" in str(value.dtype) else "float32")
-
-
-def product(m, n, depth, a_type, b_type=None, *, turned="", fast=False):
-    """Both operands' rows run along the reduction, except in those that `turned` names."""
-    A = lw.placeholder((depth, m) if "a" in turned else (m, depth), a_type, name="A")
-    B = lw.placeholder((depth, n) if "b" in turned else (n, depth), b_type or a_type, name="B")
-    k = lw.reduce_axis(depth, name="k")
-
-    def element(i, j):
-        a, b = A[k, i] if "a" in turned else A[i, k], B[k, j] if "b" in turned else B[j, k]
-        return lw.sum(widened(a) * widened(b), axis=k, fast=fast)
-
-    return A, B, lw.compute((m, n), element, name="Y")
-
-
-def check_product(kernel, m, n, depth, a_type, b_type=None, *, turned=""):
-    a, b = sample(a_type, m, depth), sample(b_type or a_type, n + 1, depth)[1:]
-    given = [np.ascontiguousarray(x.T if side in turned else x) for side, x in (("a", a), ("b", b))]
-    assert_equal(kernel(*given), times(a, b))
-
-
-def check_default(units, *problem, turned="", fast=False, **options):
-    A, B, Y = product(*problem, turned=turned, fast=fast)
-    kernel = units.build(Y, [A, B, Y], **options)
-    check_product(kernel, *problem, turned=turned)
-    return kernel
 
 
 # Default schedules.
@@ -195,16 +118,11 @@ def test_a_wide_tile_of_a_single_promoted_step(units, depth):
 
 @on_hopper
 def test_few_rows_at_run_time_have_variants_of_their_own(units):
-    m, k = lw.var("m"), lw.reduce_axis(2048)
-    A, B = lw.placeholder((m, 2048), "int8"), lw.placeholder((64, 2048), "int8")
-    Y = lw.compute(
-        (m, 64), lambda i, j: lw.sum(A[i, k].astype("int32") * B[j, k].astype("int32"), k)
-    )
+    A, B, Y = product(lw.var("m"), 64, 2048, "int8")
     kernel = units.build(Y, [A, B, Y], processors=4)
     assert "m is at most 128" in kernel.report()
     for rows in (0, 5, 130, 520):
-        a, b = sample("int8", rows, 2048), sample("int8", 64, 2048)
-        np.testing.assert_array_equal(kernel(a, b), times(a, b))
+        check_product(kernel, rows, 64, 2048, "int8")
 
 
 @on_hopper
@@ -295,7 +213,7 @@ def test_narrow_outputs(units, dtype, most, columns):
         return lw.minimum(lw.maximum(lw.floor(x), -most), most).astype(dtype)
 
     y, x = with_epilogue(units, 70, columns, narrowed)
-    assert_equal(y, np.clip(np.floor(x), -most, most).astype(np.float32).astype(numpy_type(dtype)))
+    assert_equal(y, np.clip(np.floor(x), -most, most).astype(np.float32).astype(dtype))
 
 
 @on_both

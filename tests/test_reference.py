@@ -5,6 +5,7 @@ import time
 import ml_dtypes
 import numpy as np
 import pytest
+from support.products import product
 
 import lanewise as lw
 
@@ -17,11 +18,7 @@ def build(outputs, *inputs):
 def test_an_int8_product_of_a_real_layers_size_is_exact():
     rng = np.random.default_rng(0)
     x, w = (rng.integers(-128, 128, (rows, 1536), dtype=np.int8) for rows in (1, 576))
-    X, W = lw.placeholder(x.shape, "int8"), lw.placeholder(w.shape, "int8")
-    k = lw.reduce_axis(1536)
-    Y = lw.compute(
-        (1, 576), lambda i, j: lw.sum(X[i, k].astype("int32") * W[j, k].astype("int32"), axis=k)
-    )
+    X, W, Y = product(1, 576, 1536, "int8")
     np.testing.assert_array_equal(build(Y, X, W)(x, w), x.astype(np.int32) @ w.T.astype(np.int32))
 
 

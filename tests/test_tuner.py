@@ -10,6 +10,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from support.process import run_python
+from support.products import product
 
 import lanewise as lw
 from lanewise import _core
@@ -36,18 +37,6 @@ def column_sums(columns=96, dtype="int8", total="int32", rows=None):
     return Y, [X, Y]
 
 
-def product(m, n, depth):
-    A = lw.placeholder((m, depth), "int8", name="A")
-    B = lw.placeholder((n, depth), "int8", name="B")
-    k = lw.reduce_axis(depth)
-    Y = lw.compute(
-        (m, n),
-        lambda i, j: lw.sum(A[i, k].astype("int32") * B[j, k].astype("int32"), axis=k),
-        name="Y",
-    )
-    return Y, [A, B, Y]
-
-
 def nibble_case():
     X = lw.placeholder((1001,), "int8", name="X")
     Y = lw.compute(X.shape, lambda i: X[i].astype("int4"), name="Y")
@@ -57,7 +46,8 @@ def nibble_case():
 
 def product_case(m, n, depth):
     a, b = random_bytes(m, depth), random_bytes(n, depth)[::-1]
-    return product(m, n, depth), [a, b], a.astype(np.int32) @ b.astype(np.int32).T
+    A, B, Y = product(m, n, depth, "int8")
+    return (Y, [A, B, Y]), [a, b], a.astype(np.int32) @ b.astype(np.int32).T
 
 
 @pytest.mark.parametrize(
@@ -83,7 +73,8 @@ def test_a_random_mix_of_choices_gives_the_same_result(target, case):
 
 
 def test_the_defaults_offer_tiles_slots_splits_and_vector_widths():
-    offers = lw.build(*product(256, 256, 8192), "cuda:sm_90a").alternatives
+    A, B, Y = product(256, 256, 8192, "int8")
+    offers = lw.build(Y, [A, B, Y], "cuda:sm_90a").alternatives
     offers |= lw.build(*nibble_case()[0], "cuda:sm_90a").alternatives
     varied = {name.rpartition(".")[2] for name, values in offers.items() if len(values) > 1}
     assert varied >= {"columns", "slots", "parts", "lanes"}

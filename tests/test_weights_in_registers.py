@@ -4,16 +4,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 from support.formats import assert_is_product, sample
-from test_matrix_units import (
-    MNEMONICS,
-    assert_equal,
-    on_both,
-    on_hopper,
-    product,
-    times,
-    units,  # noqa: F401
-)
-from test_matrix_units import sample as small_numbers
+from support.matrix_units import MNEMONICS, on_both, on_hopper
+from support.products import assert_equal, times
+from support.products import sample as small_numbers
 
 import lanewise as lw
 
@@ -59,7 +52,7 @@ def activations(*shape):
         ("ocp_mxfp8", BF16),
     ],
 )
-def test_each_weight_is_rounded_once(units, target, format, dtype):  # noqa: F811
+def test_each_weight_is_rounded_once(units, target, format, dtype):
     """The scales are any bits, and each row of X picks one column of the weights."""
     it = sample(format, (96, 32))
     X, W, Y = layer(it.format, (96, 32), 32, dtype)
@@ -84,7 +77,7 @@ def test_each_weight_is_rounded_once(units, target, format, dtype):  # noqa: F81
         ("iq4_nl", (16, 96), 70),
     ],
 )
-def test_sizes_that_no_tile_divides(units, target, format, shape, batch):  # noqa: F811
+def test_sizes_that_no_tile_divides(units, target, format, shape, batch):
     it = sample(format, shape, tame=True)
     X, W, Y = layer(it.format, shape, batch, BF16, lambda total, n: total.astype(BF16))
     kernel = units.build(Y, [X, W, Y], unit="mma" if batch <= 8 else "best")
@@ -146,9 +139,9 @@ def test_other_stages_read_the_same_planes(target):
         ("mma", "float16", "float16", 3),
     ],
 )
-def test_a_hand_schedule_shares_a_sum_among_groups(units, unit, a_type, b_type, slots):  # noqa: F811
+def test_a_hand_schedule_shares_a_sum_among_groups(units, unit, a_type, b_type, slots):
     A = lw.placeholder((136, 192), a_type, name="A")
-    B = product(136, 16, 192, b_type)[1]
+    B = lw.placeholder((16, 192), b_type, name="B")
     k = lw.reduce_axis(192, name="k")
     total = "int32" if b_type == "int8" else "float32"
     Y = lw.compute(

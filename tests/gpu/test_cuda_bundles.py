@@ -8,6 +8,7 @@ import pytest
 import torch
 from support.bundles import KERNELS, VERSION_1, blend_samples, build_all
 from support.code_checks import run
+from support.products import product
 
 import lanewise as lw
 
@@ -16,12 +17,7 @@ INVALID_VALUE = 1
 
 def big_product(rows, depth):
     """Large enough for the whole machinery: tensor maps, a ring, and much shared memory."""
-    k = lw.reduce_axis(depth, name="k")
-    X = lw.placeholder((rows, depth), "int8", name="X")
-    W = lw.placeholder((2048, depth), "int8", name="W")
-    Y = lw.compute(
-        (rows, 2048), lambda i, j: lw.sum(X[i, k].astype("int32") * W[j, k].astype("int32"), k)
-    )
+    X, W, Y = product(rows, 2048, depth, "int8")
     return lw.build(Y, [X, W, Y], target="cuda")
 
 
