@@ -4,7 +4,8 @@
         kernel = target.build(Y, [X, Y])
         assert (kernel(x) == -x).all()
 
-See support/targets.py for what `target` offers and what it checks besides.
+See support/targets.py for what `target` offers and what it checks besides. A test that takes
+`device` gets the name of each API that has a driver.
 """
 
 import os
@@ -62,14 +63,19 @@ def pytest_ignore_collect(collection_path, config):
 
 
 def pytest_generate_tests(metafunc):
-    """Give `target` every way of running, unless the test parametrizes that name itself."""
+    """Give `target` and `device` their values, unless the test parametrizes that name itself."""
     own = [mark.args[0] for mark in metafunc.definition.iter_markers("parametrize")]
-    if "target" not in metafunc.fixturenames or "target" in re.findall(r"\w+", str(own)):
-        return
-    names = GPU_TARGETS if metafunc.config.getoption("gpu") else SOFTWARE_TARGETS
-    missing = left_out(metafunc.config)
-    names = [name for name in names if name.partition(":")[0] not in missing]
-    metafunc.parametrize("target", names, indirect=True)
+    wanted = set(metafunc.fixturenames) - set(re.findall(r"\w+", str(own)))
+    on_gpu, missing = metafunc.config.getoption("gpu"), left_out(metafunc.config)
+    if "target" in wanted:
+        names = GPU_TARGETS if on_gpu else SOFTWARE_TARGETS
+        names = [name for name in names if name.partition(":")[0] not in missing]
+        metafunc.parametrize("target", names, indirect=True)
+    if "device" in wanted:
+        # CUDA has no software driver; without a GPU, tests/cpp/runtime runs it on a mock.
+        kinds = ["cuda"] * on_gpu + ["vulkan", "webgpu"]
+        marked = [pytest.param(kind, marks=pytest.mark.needs(kind)) for kind in kinds]
+        metafunc.parametrize("device", marked)
 
 
 def pytest_collection_modifyitems(config, items):

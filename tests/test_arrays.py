@@ -1,7 +1,6 @@
 """Device memory and queues: ordering, reuse, threads, and the start and end of a process."""
 
 import ctypes
-import os
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,41 +8,17 @@ import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support.process import run_python
+from support.process import run_beside, run_python
+from support.queues import SYNCHRONIZATION_CHECKS, build_add
 
 import lanewise as lw
 
 WITHOUT_LAYERS = {"VK_INSTANCE_LAYERS": ""}
-# Software drivers run commands one by one, so only this can see that a barrier is missing.
-SYNCHRONIZATION_CHECKS = {
-    "VK_KHRONOS_VALIDATION_VALIDATE_SYNC": "true",
-    "VK_KHRONOS_VALIDATION_SYNCVAL_SHADER_ACCESSES_HEURISTIC": "true",
-}
-
-
-def pytest_generate_tests(metafunc):
-    """CUDA has no software driver; without a GPU, tests/cpp/runtime runs it on a mock."""
-    if "device" in metafunc.fixturenames:
-        kinds = ["cuda"] * metafunc.config.getoption("gpu") + ["vulkan", "webgpu"]
-        metafunc.parametrize(
-            "device", [pytest.param(kind, marks=pytest.mark.needs(kind)) for kind in kinds]
-        )
-
-
-def build_add(device):
-    n, k = lw.var("n"), lw.scalar("k", "int32")
-    X = lw.placeholder((n,), "int32", name="X")
-    Y = lw.compute((n,), lambda i: X[i] + k, name="Y")
-    return lw.build(Y, [X, k, Y], target=device)
 
 
 def run_apart(device, code, **variables):
     """What `code` prints in a new process, which has this file's names and `device`."""
-    prelude = (
-        f"import os, sys\nsys.path.append({os.path.dirname(__file__)!r})\n"
-        f"from test_arrays import *\ndevice = {device!r}\n"
-    )
-    return run_python(prelude + textwrap.dedent(code), **variables)
+    return run_beside(__name__, f"device = {device!r}\n{textwrap.dedent(code)}", **variables)
 
 
 def shuffle_work(device):
@@ -213,6 +188,7 @@ def test_a_process_may_end_with_work_queued(device):
 
 def test_a_forked_child_is_told_why_it_has_no_device(device):
     code = """
+        import os
         x = build_add(device)(lw.zeros((1,), "int32", device), 7)
         if os.fork() == 0:
             try:

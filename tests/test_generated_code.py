@@ -2,14 +2,12 @@
 
 import functools
 import hashlib
-import os
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 from support.code_checks import nvcc_ptx, run, validate_spirv
+from support.process import run_beside
 from support.products import product
 
 import lanewise as lw
@@ -64,15 +62,12 @@ def digest(program, name):
 def test_another_process_generates_the_same_bytes():
     cases = [(program, name) for program in PROGRAMS for name in WITHOUT_DEVICE[1:]]
     # The other process builds them in the opposite order, and so at other addresses.
-    script = (
-        "import test_generated_code as t\n"
-        "for program in reversed(t.PROGRAMS):\n"
-        "    for name in reversed(t.WITHOUT_DEVICE[1:]):\n"
-        "        print(t.digest(program, name))"
-    )
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    theirs = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
-    assert theirs.split()[::-1] == [digest(*case) for case in cases]
+    code = """
+        for program in reversed(PROGRAMS):
+            for name in reversed(WITHOUT_DEVICE[1:]):
+                print(digest(program, name))
+    """
+    assert run_beside(__name__, code).split()[::-1] == [digest(*case) for case in cases]
 
 
 @every_program

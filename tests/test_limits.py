@@ -1,8 +1,6 @@
 """The limits of docs/limits.md: all works up to them, at linear cost, and is refused past them."""
 
 import resource
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -11,6 +9,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from support.process import run_beside
 
 import lanewise as lw
 
@@ -165,19 +164,13 @@ def test_the_deepest_expression_may_be_of_an_emulated_type(name):
     assert lw.build(Y, [F, Y], target=name).simulate(f) == climb(f, f)
 
 
-def in_new_process(code):
-    """What `code` prints, run with this file's names: a crash must not take the other tests."""
-    start = f"import runpy; globals().update(runpy.run_path({__file__!r}))\n"
-    result = subprocess.run([sys.executable, "-c", start + code], capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
-
-
 def test_the_limits_fit_a_thread_with_a_small_stack():
-    in_new_process(
+    """In a process of its own, since a crash must not take the other tests."""
+    run_beside(
+        __name__,
         "import threading\n"
         "threading.stack_size(256 << 10)\n"
-        "ThreadPoolExecutor(1).submit(at_the_limits).result()"
+        "ThreadPoolExecutor(1).submit(at_the_limits).result()",
     )
 
 
@@ -210,11 +203,12 @@ def peak_kibibytes():
 
 
 def test_long_chains_take_little_memory():
-    growth = in_new_process(
+    growth = run_beside(
+        __name__,
         "seconds_to_build('stages', 1, 'webgpu:baseline')\n"
         "before = peak_kibibytes()\n"
         "for kind in GROWING: seconds_to_build(kind, 500, 'webgpu:baseline')\n"
-        "print(peak_kibibytes() - before)"
+        "print(peak_kibibytes() - before)",
     )
     assert int(growth) < 64 << 10
 

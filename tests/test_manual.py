@@ -1,11 +1,10 @@
 """The manual's code runs as it is written, and its links lead somewhere."""
 
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+from support.process import run_python
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -17,9 +16,7 @@ def code_of(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)])
 def test_a_pages_code_runs_from_top_to_bottom_in_a_new_process(page):
-    command = [sys.executable, "-c", code_of(page)]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
+    run_python(code_of(page))
 
 
 def test_links_lead_to_files_and_headings():

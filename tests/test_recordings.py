@@ -9,12 +9,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from support.bundles import tally
 from support.formats import assert_is_product, sample
-from test_arrays import (
-    SYNCHRONIZATION_CHECKS,
-    build_add,
-    pytest_generate_tests,  # noqa: F401 (gives `device` its values)
-    run_apart,
-)
+from support.process import run_beside
+from support.queues import SYNCHRONIZATION_CHECKS, build_add
 
 import lanewise as lw
 
@@ -45,8 +41,8 @@ def test_a_replay_sees_what_came_before_it_and_is_seen_by_what_follows(device):
 
 @pytest.mark.needs("vulkan", "validation-layer")
 def test_a_replay_has_every_barrier_that_vulkan_asks_for():
-    code = "from test_recordings import chain\nprint(chain(device, 5)[1][0])"
-    assert run_apart("vulkan", code, **SYNCHRONIZATION_CHECKS) == "108"
+    code = "print(chain('vulkan', 5)[1][0])"
+    assert run_beside(__name__, code, **SYNCHRONIZATION_CHECKS) == "108"
 
 
 def test_nothing_runs_until_a_replay_and_each_replay_runs_everything(device):

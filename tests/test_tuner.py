@@ -9,7 +9,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from support.process import run_python
+from support.process import run_beside
 from support.products import product
 
 import lanewise as lw
@@ -100,9 +100,8 @@ def test_later_builds_take_the_winner_in_any_process(records):
     record = json.loads(Path(tuning.record).read_text())
     assert (record["version"], record["extents"]) == (1, {"rows": 300})
     assert record["choices"] == tuning.choices
-    code = "import test_tuner as t; print(t.lw.build(*t.column_sums(), 'vulkan').report())"
-    path = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); "
-    assert run_python(path + code) == tuning.kernel.report().strip()
+    code = "print(lw.build(*column_sums(), 'vulkan').report())"
+    assert run_beside(__name__, code) == tuning.kernel.report().strip()
     assert tuning.record in tuning.kernel.report()
 
 

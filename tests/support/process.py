@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import textwrap
 
 
 def run_python(code, **variables):
@@ -16,3 +17,9 @@ def run_python(code, **variables):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def run_beside(module, code, **variables):
+    """The same, for code that uses the names of a test module."""
+    start = f"import sys\nsys.path[:] = {sys.path!r}\nfrom {module} import *\n"
+    return run_python(start + textwrap.dedent(code), **variables)
