@@ -21,10 +21,6 @@ VIEWS = {
 }
 
 
-def device_of(target):
-    return "reference" if target.simulated else target.kind
-
-
 def successor(target, dtype="int32"):
     shape = lw.var("n"), lw.var("m")
     X = lw.placeholder(shape, dtype, name="X")
@@ -80,7 +76,7 @@ def test_narrow_types_come_and_go_as_ml_dtypes_spells_them(target, dtype):
 
 def test_an_elementwise_output_may_lie_on_its_input(target):
     kernel = successor(target)
-    dense, strided, array = BASE.copy(), BASE.copy().T, lw.array(BASE, device_of(target))
+    dense, strided, array = BASE.copy(), BASE.copy().T, lw.array(BASE, target.device)
     for x in (dense, strided, array):
         kernel(x, x)
     assert_array_equal(dense, BASE + 1)
@@ -101,9 +97,9 @@ def test_outputs_are_of_the_first_arrays_kind(target):
     Y = lw.compute((n,), lambda i: A[i] - B[i] + step, name="Y")
     kernel = target.build(Y, [step, A, B, Y])
     a, b = BASE[0].copy(), BASE[5].copy()
-    on_device = lw.array(a, device_of(target))
+    on_device = lw.array(a, target.device)
     results = [
-        kernel(2, a, lw.array(b, device_of(target))),
+        kernel(2, a, lw.array(b, target.device)),
         kernel(2, on_device, b),
         kernel(2, Foreign(a), b),
     ]
@@ -170,7 +166,7 @@ def test_a_declared_float_travels_as_its_codes(target):
 
 
 def test_device_arrays_are_dense_and_packed(target):
-    device = device_of(target)
+    device = target.device
     nibbles = lw.array(np.arange(9).astype(ml_dtypes.uint4).reshape(3, 3), device=device)
     assert (nibbles.dtype, nibbles.shape, nibbles.nbytes) == ("uint4", (3, 3), 5)
     assert nibbles.tobytes() == bytes([0x10, 0x32, 0x54, 0x76, 0x08])
@@ -185,7 +181,7 @@ def test_device_arrays_are_dense_and_packed(target):
 
 
 def test_calls_on_device_arrays_run_in_order(target):
-    kernel, array = successor(target), lw.array(BASE, device=device_of(target))
+    kernel, array = successor(target), lw.array(BASE, device=target.device)
     for _ in range(20):
         array = kernel(array)
     lw.synchronize()

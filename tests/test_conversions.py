@@ -54,7 +54,7 @@ def answer(source, to, saturate):
     return oracle.convert(inputs(source), source, to, saturate).astype(f"uint{max(to.bits, 8)}")
 
 
-def check_conversions(target, source, types, lanes, **adjustments):
+def check_conversions(target, source, types, lanes):
     casts = {
         f"{'saturate' if saturate else 'cast'} to {to}": (to, saturate)
         for to in types
@@ -65,7 +65,7 @@ def check_conversions(target, source, types, lanes, **adjustments):
         for name, (to, saturate) in casts.items()
     }
     operands = [inputs(source)]
-    results = cases.run(target, source, operands, kernels, lanes, **adjustments)
+    results = cases.run(target, source, operands, kernels, lanes)
     cases.check(results, operands, {name: answer(source, *cast) for name, cast in casts.items()})
 
 

@@ -43,7 +43,7 @@ def test_a_declared_format_rounds_as_written_even_among_subnormals(target, repac
     W = lw.placeholder((100, 72), "by hand", name="W", repacked=repacked)
     Y = lw.compute(W.shape, lambda i, j: W[i, j], name="Y")
     kernel = target.build(Y, [W, Y])
-    w = lw.quantized(data, "by hand", W.shape, "reference" if target.simulated else target.name)
+    w = lw.quantized(data, "by hand", W.shape, target.for_ops)
     if repacked:
         w = kernel.repack("W", w)
         assert w.nbytes == 300 * 11

@@ -79,9 +79,8 @@ def test_an_array_on_another_device_is_refused():
 
 
 def test_a_failed_allocation_leaves_the_device_usable(target):
-    device = "reference" if target.simulated else target.kind
     with pytest.raises(lw.DeviceError):
-        lw.zeros((1 << 25, 1 << 25), "float32", device)
+        lw.zeros((1 << 25, 1 << 25), "float32", target.device)
     m = lw.var("m")
     A = lw.placeholder((m,), "int8", name="A")
     Cube = lw.compute((m, m, m), lambda i, j, k: A[i] + A[j] + A[k], name="Cube")

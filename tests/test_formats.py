@@ -7,17 +7,13 @@ import ml_dtypes
 import numpy as np
 import pytest
 from support import formats
-from support.formats import assert_is_product, assert_same_bits, gguf_type, sample
+from support.formats import activations, assert_is_product, assert_same_bits, gguf_type, sample
 
 import lanewise as lw
 from lanewise import _core
 
 REAL = np.load(Path(__file__).parent / "data/smollm2.npz")
 ENCODED = ["q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "mxfp4"]
-
-
-def device_for(target):
-    return "reference" if target.simulated else target.name
 
 
 def copy_of(W):
@@ -37,7 +33,7 @@ def test_random_bytes_and_a_real_layer_decode_bit_for_bit(target, name):
     if name in formats.GGUF:
         it.data[8:] = REAL[name]
         it.values[8:] = gguf.dequantize(REAL[name], gguf_type(name))
-    w = it.on(device_for(target))
+    w = it.on(target.for_ops)
     assert w.format == name
     assert_same_bits(decoded(target, w, w.shape, repacked=False), it.values)
 
@@ -47,7 +43,7 @@ def test_a_real_layer_in_several_tensors_decodes_bit_for_bit(target, name):
     real = REAL["weights"].view(ml_dtypes.bfloat16).astype(np.float32)
     it = formats.rounded_sample(name, real)
     assert np.linalg.norm(it.values - real) < 0.15 * np.linalg.norm(real)
-    w = it.on(device_for(target))
+    w = it.on(target.for_ops)
     assert w.format == name
     assert_same_bits(decoded(target, w, w.shape, repacked=False), it.values)
 
@@ -67,8 +63,8 @@ def test_repacking_keeps_every_bit_and_adds_few_bytes(name):
 @pytest.mark.parametrize("name", [it for it in formats.ALL if ":" not in it or "g_idx" in it])
 def test_linear_multiplies_by_each_format(target, name):
     it = sample(name, (24, 512), tame=True)
-    w = it.on(device_for(target))
-    x = np.random.default_rng(1).normal(size=(1, 512)).astype(np.float32)
+    w = it.on(target.for_ops)
+    x = activations((1, 512))
     X, W, Y = _core.define_linear(name, 24, 512, 1, "float32", False, target.name)
     kernel = target.build(Y, [X, W, Y])
     assert_is_product(kernel(x, kernel.repack(W, w)), x, it.values)
@@ -95,7 +91,7 @@ def test_encoding_equals_ggufs(target, name):
     x = np.concatenate([awkward_blocks(), real])
     with np.errstate(all="ignore"):
         wanted = gguf.quantize(x, gguf_type(name))
-    found = lw.ops.quantize(x, name, device_for(target)).tobytes()
+    found = lw.ops.quantize(x, name, target.for_ops).tobytes()
     np.testing.assert_array_equal(np.frombuffer(found, np.uint8).reshape(wanted.shape), wanted)
 
 
@@ -109,7 +105,7 @@ def test_microscaling_encodes_as_its_standard_says(target, name, dtype):
     peaks = np.abs(blocks).max(axis=1, keepdims=True)
     scales = np.exp2(np.floor(np.log2(peaks)) - np.floor(np.log2(largest))).astype(np.float32)
     wanted = np.clip(blocks / scales, -largest, largest).astype(dtype).astype(np.float32) * scales
-    w = lw.ops.quantize(x, name, device_for(target))
+    w = lw.ops.quantize(x, name, target.for_ops)
     assert_same_bits(lw.ops.dequantize(w).numpy(), wanted.reshape(x.shape))
 
 
@@ -117,7 +113,7 @@ def test_microscaling_encodes_as_its_standard_says(target, name, dtype):
 def test_a_kernel_takes_any_number_of_experts_rows_and_blocks(target, repacked):
     shape = (lw.var("experts"), lw.var("rows"), lw.var("columns"))
     it = sample("mxfp4", (6, 96))
-    w = lw.quantized(it.data.tobytes(), "mxfp4", (2, 3, 96), device_for(target))
+    w = lw.quantized(it.data.tobytes(), "mxfp4", (2, 3, 96), target.for_ops)
     assert_same_bits(decoded(target, w, shape, repacked), it.values.reshape(w.shape))
 
 
@@ -134,7 +130,7 @@ def test_a_users_kernel_gathers_rows_and_stages_them_in_shared_memory(target):
     s[Peak].bind(s[Peak].axes[0], "threadIdx.x")
     s.cache_read(W, "shared", [Peak])
     kernel = target.build(s, [Tokens, W, gain, Rows, Peak])
-    rows, peak = kernel(tokens, it.on(device_for(target)), 2.0)
+    rows, peak = kernel(tokens, it.on(target.for_ops), 2.0)
     assert_same_bits(rows, it.values[tokens] * 2)
     assert_same_bits(peak, it.values.max(axis=1))
 
@@ -149,7 +145,7 @@ def test_a_kernel_written_thread_by_thread_decodes_what_it_reads(target):
 
     Y = lw.extern((4, 64), "float32", [W], reverse, name="Y")
     kernel = target.build(Y, [W, Y])
-    assert_same_bits(kernel(it.on(device_for(target))).numpy(), it.values[::-1])
+    assert_same_bits(kernel(it.on(target.for_ops)).numpy(), it.values[::-1])
     assert target.kind == "reference" or kernel.ir("threads").count("kernel ") == 1
 
 

@@ -52,9 +52,8 @@ def test_each_thread_writes_one_flag_and_nothing_past_the_end(target):
 
 
 def test_flags_on_the_device_are_one_byte_each(target):
-    device = "reference" if target.simulated else target.kind
     x = np.array([5, 0, -1, 0, 256], np.int32)
-    y = target.build(*bool_buffers.thread_by_thread("int32", "bool"))(lw.array(x, device=device))
+    y = target.build(*bool_buffers.thread_by_thread("int32", "bool"))(lw.array(x, target.device))
     assert y.tobytes() == bytes([1, 0, 1, 0, 1])
 
 

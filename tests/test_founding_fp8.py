@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 from support.code_checks import nvcc_ptx, widest_accesses
+from support.formats import assert_same_bits
 
 import fp8_vectors
 import lanewise as lw
@@ -19,15 +20,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 def every_code(fp8):
     return np.arange(256, dtype=np.uint8).view(fp8)
-
-
-def assert_same_bits(actual, expected):
-    """Any NaN stands for any other."""
-    assert actual.dtype == expected.dtype
-    is_nan = np.isnan(expected)
-    np.testing.assert_array_equal(np.isnan(actual), is_nan)
-    bits = f"u{expected.itemsize}"
-    np.testing.assert_array_equal(actual[~is_nan].view(bits), expected[~is_nan].view(bits))
 
 
 def rounding_boundaries(fp8, wide):

@@ -4,14 +4,10 @@ import gguf
 import ml_dtypes
 import numpy as np
 import pytest
-from support.formats import assert_is_product, assert_same_bits, gguf_type, sample
+from support.formats import activations, assert_is_product, assert_same_bits, gguf_type, sample
 
 import lanewise as lw
 from lanewise import _core
-
-
-def activations(shape, dtype=np.float32):
-    return np.random.default_rng(1).normal(size=shape).astype(dtype)
 
 
 @pytest.mark.parametrize(
@@ -29,7 +25,7 @@ def test_batches_of_each_activation_type(target, name, batch, dtype, int8):
     x = activations((batch, 256), dtype)
     X, W, Y = _core.define_linear(name, 40, 256, batch, dtype, int8, target.name)
     kernel = target.build(Y, [X, W, Y])
-    w = kernel.repack(W, it.on("reference" if target.simulated else target.name))
+    w = kernel.repack(W, it.on(target.for_ops))
     assert_is_product(kernel(x, w), x, it.values, int8=int8)
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 
-import ml_dtypes
+import ml_dtypes  # noqa: F401  Gives NumPy the names of the narrow types.
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -27,18 +27,14 @@ TYPE_GROUPS = [
 ]
 
 
-def numpy_type(name):
-    return np.dtype(getattr(ml_dtypes, name, name))
-
-
 def bits_of(name):
     return 1 if name == "bool" else int(re.search(r"\d+", name).group())
 
 
 def random_array(rng, shape, name):
     """Any codes at all, among them each kind of NaN."""
-    size = numpy_type(name).itemsize
-    return rng.integers(0, 1 << bits_of(name), shape, f"uint{8 * size}").view(numpy_type(name))
+    size = np.dtype(name).itemsize
+    return rng.integers(0, 1 << bits_of(name), shape, f"uint{8 * size}").view(name)
 
 
 def codes(array, name):

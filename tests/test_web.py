@@ -135,7 +135,7 @@ def test_kernels_run_at_any_extent(page, name, output_type, sizes):
 
 
 def test_a_bundle_of_the_first_version_still_runs(page, site):
-    shutil.copytree(ROOT / "tests/bundle_v1", site / "v1")
+    shutil.copytree(bundles.VERSION_1, site / "v1")
     code = """
       const kernel = await (await lw.load(device, "v1")).kernel("blend");
       const [a, b] = ["q4_0", "q8_0"].map((format, i) => (
@@ -306,10 +306,7 @@ def test_the_types_declare_what_the_module_exports(page, site):
 
 
 def test_the_manuals_code_runs(page, site):
-    n, step = lw.var("n"), lw.scalar("step", "float32")
-    X = lw.placeholder((n,), "int8", name="X")
-    Y = lw.compute((n,), lambda i: X[i].astype("float32") * step, name="Y")
-    lw.build(Y, [X, step, Y], BASELINE).export(site / "manual/bundle", "widen")
+    lw.build(*bundles.widen(), BASELINE).export(site / "manual/bundle", "widen")
     blocks = re.findall(r"```js\n(.*?)```", (ROOT / "docs/browser.md").read_text(), re.DOTALL)
     ending = "export default [...values, ...new Float32Array(await download(device, y))];"
     (site / "manual/code.js").write_text("\n".join([*blocks, ending]))

@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from support.formats import assert_is_product, sample
+from support.formats import activations, assert_is_product, sample
 from support.matrix_units import MNEMONICS, on_both, on_hopper
 from support.products import assert_equal, times
 from support.products import sample as small_numbers
@@ -29,11 +29,7 @@ def layer(format, shape, batch, dtype, finish=lambda total, n: total):
 
 
 def repacked(target, kernel, W, it):
-    return kernel.repack(W, it.on("reference" if target.simulated else "cuda"))
-
-
-def activations(*shape):
-    return np.random.default_rng(1).normal(size=shape).astype(BF16)
+    return kernel.repack(W, it.on(target.device))
 
 
 @on_hopper
@@ -81,7 +77,7 @@ def test_sizes_that_no_tile_divides(units, target, format, shape, batch):
     it = sample(format, shape, tame=True)
     X, W, Y = layer(it.format, shape, batch, BF16, lambda total, n: total.astype(BF16))
     kernel = units.build(Y, [X, W, Y], unit="mma" if batch <= 8 else "best")
-    x = activations(batch, shape[1])
+    x = activations((batch, shape[1]), BF16)
     assert_is_product(kernel(x, repacked(target, kernel, W, it)), x, it.values)
 
 
@@ -99,7 +95,7 @@ def test_groups_and_blocks_share_the_sum(target, choices):
     X, W, Y = layer(it.format, (72, 1280), 12, BF16, lambda total, n: total.astype(BF16))
     kernel = target.build(Y, [X, W, Y], choices=choices)
     assert "computed by producer" not in kernel.report()
-    x = activations(12, 1280)
+    x = activations((12, 1280), BF16)
     assert_is_product(kernel(x, repacked(target, kernel, W, it)), x, it.values)
 
 
@@ -111,10 +107,10 @@ def test_one_repacking_serves_every_batch(target):
     assert all(mnemonic in kernel.source for mnemonic in MNEMONICS.values())
     w = repacked(target, kernel, W, it)
     for batch in (0, 3, 17, 100, 300):
-        x = activations(batch, 128)
+        x = activations((batch, 128), BF16)
         assert_is_product(kernel(x, w), x, it.values)
     X, W, Y = layer("q4_0", (24, 128), 1, BF16, lambda total, n: total.astype(BF16))
-    x = activations(1, 128)
+    x = activations((1, 128), BF16)
     assert_is_product(target.build(Y, [X, W, Y])(x, w), x, it.values)
 
 
@@ -124,7 +120,7 @@ def test_other_stages_read_the_same_planes(target):
     X, W, Y = layer("q4_0", (20, 64), 2, BF16, lambda total, n: total.astype(BF16))
     Values = lw.compute((20, 64), lambda n, k: W[n, k], name="Values")
     kernel = target.build([Y, Values], [X, W, Y, Values])
-    x = activations(2, 64)
+    x = activations((2, 64), BF16)
     y, values = kernel(x, repacked(target, kernel, W, it))
     assert_is_product(y, x, it.values)
     np.testing.assert_array_equal(values, it.values)

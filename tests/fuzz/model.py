@@ -212,7 +212,6 @@ class Model:
     abs = staticmethod(lanewise(np.abs))
     floor = staticmethod(lanewise(np.floor))
     round = staticmethod(lanewise(np.rint))
-    isnan = staticmethod(lanewise(np.isnan, tests=True))
 
     @staticmethod
     def const(number, dtype):

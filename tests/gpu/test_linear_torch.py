@@ -4,11 +4,9 @@ import numpy as np
 import pytest
 import torch
 from support.formats import assert_is_product, assert_same_bits, sample
+from support.frameworks import DELAY_CYCLES
 
 import lanewise as lw
-
-# About 50 ms of an H100's clock: long enough for work on a wrong stream to overtake.
-DELAY_CYCLES = 100_000_000
 
 
 def normal(*shape, seed=0):

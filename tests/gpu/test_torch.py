@@ -3,13 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from support.frameworks import TARGET, cast, centre, successor
+from support.frameworks import DELAY_CYCLES, TARGET, cast, centre, successor
 
 import lanewise as lw
 
 DEVICE = "cuda"
-# About 50 ms of an H100's clock: long enough for work on a wrong stream to overtake.
-DELAY_CYCLES = 100_000_000
 
 
 def count(size, dtype=torch.int32):

@@ -23,8 +23,8 @@ def declare_formats():
         lw.declare_float(lw.FloatFormat(each.name, *each.record))
 
 
-def has_float64(target, **adjustments):
-    return target.kind == "reference" or "float64" in lw.Target(target.name, **adjustments).features
+def has_float64(target):
+    return target.kind == "reference" or "float64" in lw.Target(target.name).features
 
 
 def with_lanes(name, lanes):

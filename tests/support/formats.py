@@ -46,9 +46,9 @@ def parse(name):
     return family, {key: int(n) for key, n in (it.split("=") for it in text.split(",") if it)}
 
 
-def sample(name, shape, *, tame=False, seed=0):
+def sample(name, shape, *, tame=False):
     """Random bytes. The scales are moderate if `tame`, and otherwise the first are the odd ones."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     family, options = parse(name)
     make = {"gptq": grouped, "awq": grouped}.get(family, blocks if name in GGUF else scaled)
     with np.errstate(all="ignore"):
@@ -142,22 +142,29 @@ def grouped(name, rows, columns, rng, tame, bits=4, group=128, g_idx=0, bfloat16
     return data, (data["scales"].astype(np.float32)[group_of] * steps).T
 
 
-def assert_same_bits(found, wanted, what=""):
+def activations(shape, dtype=np.float32):
+    return np.random.default_rng(1).normal(size=shape).astype(dtype)
+
+
+def assert_same_bits(actual, expected):
     """Any NaN stands for any other."""
-    found, wanted = (np.where(np.isnan(it), np.nan, it).view(np.uint32) for it in (found, wanted))
-    np.testing.assert_array_equal(found, wanted, err_msg=what)
+    assert actual.dtype == expected.dtype
+    is_nan = np.isnan(expected)
+    np.testing.assert_array_equal(np.isnan(actual), is_nan)
+    bits = f"u{expected.itemsize}"
+    np.testing.assert_array_equal(actual[~is_nan].view(bits), expected[~is_nan].view(bits))
 
 
-def assert_is_product(y, x, values, *, int8=False, what=""):
+def assert_is_product(y, x, values, *, int8=False):
     """Within what rounding the weights and the result to `x`'s type, or `x` to int8, can do."""
-    assert y.dtype == x.dtype and y.shape == (*x.shape[:-1], len(values)), what
+    assert y.dtype == x.dtype and y.shape == (*x.shape[:-1], len(values))
     wide, weights = x.astype(np.float64), values.astype(np.float64).T
     epsilon = max(float(ml_dtypes.finfo(x.dtype).eps), 1e-6)
     # Roundings of the terms are independent, so they add up as their squares.
     bound = 4 * epsilon * np.sqrt(wide**2 @ weights**2) + epsilon * np.abs(wide @ weights)
     if int8:
         bound += np.abs(wide).max() / 127 * 2 * np.linalg.norm(weights, axis=0)
-    assert (np.abs(y.astype(np.float64) - wide @ weights) <= bound + 1e-7).all(), what
+    assert (np.abs(y.astype(np.float64) - wide @ weights) <= bound + 1e-7).all()
 
 
 def packed(fields, bits):

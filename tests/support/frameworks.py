@@ -7,6 +7,8 @@ import numpy as np
 import lanewise as lw
 
 TARGET = "cuda"
+# About 50 ms of an H100's clock: long enough for work on a wrong stream to overtake.
+DELAY_CYCLES = 100_000_000
 
 
 @functools.cache

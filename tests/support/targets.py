@@ -21,6 +21,8 @@ class Target:
     kind       "reference", "cuda", "vulkan" or "webgpu"
     baseline   whether it has no optional feature
     simulated  whether calls go to `kernel.simulate`: CUDA with no GPU
+    device     where its arrays live: `kind`, or "reference" if simulated
+    for_ops    the target for `lw.quantized` and `lw.ops`: `name`, or "reference" if simulated
     """
 
     def __init__(self, name, code_checks, on_gpu):
@@ -28,6 +30,8 @@ class Target:
         self.kind = name.partition(":")[0]
         self.baseline = name.endswith(":baseline")
         self.simulated = self.kind == "cuda" and not on_gpu
+        self.device = "reference" if self.simulated else self.kind
+        self.for_ops = "reference" if self.simulated else name
         self._code_checks = code_checks
         self._also_simulate = self.kind in ("vulkan", "webgpu") and not on_gpu
 
