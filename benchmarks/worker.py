@@ -3,8 +3,10 @@
 import argparse
 import functools
 import multiprocessing
+import os
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, wait
 from typing import Any
 
 import lanewise as lw
@@ -17,6 +19,21 @@ SECONDS_FOR_A_ROW = 30
 # Each also takes whether the run is a small one.
 Prepare = Callable[[list[Any], bool], dict[str, object]]
 Measure = Callable[[Any, bool], Result]
+
+
+def end_with_parent() -> None:
+    def watch() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def process_pool(processes: int) -> ProcessPoolExecutor:
+    """If this process is killed they end too, rather than hold the GPU and stdout for ever."""
+    return ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), end_with_parent)
 
 
 def check_health(small: bool) -> None:
@@ -36,7 +53,7 @@ class Worker:
         self._pool: ProcessPoolExecutor | None = None
 
     def start(self) -> Any:
-        self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        self._pool = process_pool(1)
         return self._call(SECONDS_TO_PREPARE, self._prepare, self._left, self._small)
 
     def stop(self) -> None:
@@ -61,7 +78,10 @@ class Worker:
 
     def _call(self, seconds: float, function: Callable[..., Any], *arguments: object) -> Any:
         assert self._pool
-        return self._pool.submit(function, *arguments).result(seconds)
+        future = self._pool.submit(function, *arguments)
+        if not wait([future], seconds).done:
+            raise TimeoutError(f"{function.__name__} took more than {seconds} s")
+        return future.result()
 
 
 def run(

@@ -9,6 +9,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+from support.process import run_beside
 
 from benchmarks import throughput, workloads
 from benchmarks.matrix import measure, products, rows
@@ -122,3 +123,17 @@ def test_a_layer_that_drops_a_block_of_its_sum_is_refused(format):
     layer.check((x @ weights.T).astype("bfloat16"))
     with pytest.raises(WrongOutput, match="elements are wrong"):
         layer.check(x[:, 32:] @ weights[:, 32:].T)
+
+
+def test_a_killed_worker_leaves_none_of_its_own_processes():
+    """One that stayed would keep the output open, and this test waiting."""
+    code = """
+        import os, time
+        from benchmarks.worker import process_pool
+
+        pool = process_pool(1)
+        pool.submit(print, "started", flush=True).result()
+        pool.submit(time.sleep, 1000)
+        os._exit(0)
+    """
+    assert run_beside(__name__, code) == "started"

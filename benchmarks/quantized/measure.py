@@ -1,10 +1,9 @@
 """Measures rows. Times are kept, since several rows stand beside the same one."""
 
 import functools
-import multiprocessing
 import os
 import statistics
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import lanewise as lw
@@ -13,6 +12,7 @@ from benchmarks.quantized.rows import PEERS, READING, Row
 from benchmarks.results import Peer, Result
 from benchmarks.table import describe_devices
 from benchmarks.timing import Burst, time_in_queue
+from benchmarks.worker import process_pool
 
 
 def linear(layer: Layer, x: Any, w: lw.Quantized) -> Any:
@@ -35,7 +35,7 @@ def compile_peers(layers: list[Layer]) -> None:
 
     jobs = [(x, peer) for x in layers for peer in peers.peers_of(x) if "Humming" in peer]
     processes = min(len(jobs), max((os.cpu_count() or 1) - 2, 1), 12)
-    with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
+    with process_pool(processes) as pool:
         for job in jobs:
             pool.submit(peers.compile_peer, *job)
 
