@@ -24,8 +24,8 @@ ROUNDING = {"float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7, E4M3:
 
 
 def short(dtype: str) -> str:
-    names = {"int8": "s8", "uint8": "u8", "float16": "f16", "bfloat16": "bf16", E4M3: "e4m3"}
-    return names[dtype]
+    names = {"int8": "s8", "uint8": "u8", E4M3: "e4m3"}
+    return names.get(dtype, dtype.replace("float", "f"))
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.matrix.products import Product, check_close
+from benchmarks.matrix.products import Product, check_close, short
 from benchmarks.timing import Burst
 
 # Declares the format. The examples are scripts, so mypy cannot also take them for a package.
@@ -25,7 +25,6 @@ PERIOD = 127
 # Twenty times an H100's L2, or so many sets that launches which overlap share nothing in it.
 ROTATED_BYTES = 1 << 30
 MOST_SETS = 48
-NAMES = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}
 # The type of the codes, and the elements and the type of a scale.
 SCALED = {
     "int4": ("int4", 128, "bfloat16"),
@@ -90,7 +89,7 @@ class Layer:
 
     @property
     def kind(self) -> str:
-        return f"{self.weights.format} {'s8' if self.int8 else NAMES[self.dtype]}"
+        return f"{self.weights.format} {short('int8' if self.int8 else self.dtype)}"
 
     @property
     def name(self) -> str:
