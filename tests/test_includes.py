@@ -58,9 +58,9 @@ def test_ready_kernels_know_no_pass():
 
 
 def test_built_in_formats_use_the_public_interface_alone():
-    for path, first, rest in includes("src/blocks"):
-        if path.stem in ("gguf", "safetensors"):
-            assert first == "lanewise" or rest == "registry.h"
+    found = [each for each in includes("src/blocks") if each[0].stem in ("gguf", "safetensors")]
+    assert {path.stem for path, _, _ in found} == {"gguf", "safetensors"}
+    assert all(first == "lanewise" or rest == "registry.h" for _, first, rest in found)
 
 
 def test_public_headers_include_no_private_ones():
