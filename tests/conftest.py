@@ -39,7 +39,9 @@ def pytest_addoption(parser):
 
 
 def left_out(config):
-    return set(config.getoption("without")) | set(TOOLS if config.getoption("gpu") else ())
+    """Of the outside tools, a run on GPUs can count on nvcc alone, which tests/gpu needs."""
+    absent = set(TOOLS) - {"nvcc"} if config.getoption("gpu") else set()
+    return absent | set(config.getoption("without"))
 
 
 def pytest_configure(config):

@@ -70,6 +70,7 @@ def test_another_process_generates_the_same_bytes():
     assert run_beside(__name__, code).split()[::-1] == [digest(*case) for case in cases]
 
 
+@pytest.mark.needs("nvcc")
 @every_program
 @pytest.mark.parametrize("name", CUDA)
 def test_nvcc_compiles_the_cuda_into_registers(program, name):
@@ -80,6 +81,7 @@ def test_nvcc_compiles_the_cuda_into_registers(program, name):
     assert ".local" not in ptx
 
 
+@pytest.mark.needs("nvcc")
 def test_nvcc_fuses_no_product_into_a_sum():
     X = lw.placeholder((64,), "float32", name="X")
     Y = lw.compute((64,), lambda i: X[i] * X[i] + 1.0, name="Y")
@@ -88,6 +90,7 @@ def test_nvcc_fuses_no_product_into_a_sum():
     assert set(re.findall(r"\b(?:fma|mul|add)\S*f32", ptx)) == {"mul.rn.f32", "add.rn.f32"}
 
 
+@pytest.mark.needs("nvcc")
 @pytest.mark.parametrize(("dtype", "non_coherent"), [("int32", True), ("float32", False)])
 def test_loads_are_non_coherent_unless_the_output_may_lie_on_them(dtype, non_coherent):
     X = lw.placeholder((1 << 26,), "float32", name="X")  # A brief kernel would start early.

@@ -79,6 +79,7 @@ def test_names_can_be_recognised_in_the_code(name):
         assert word in source
 
 
+@pytest.mark.needs("nvcc")
 def test_names_of_the_c_library_are_safe_under_nvcc():
     names = "EOF errno stdin M_PI NAN INFINITY HUGE_VAL CUDART_VERSION cudaStreamLegacy unix"
     names += " assert offsetof size_t printf y0 gamma dim3 M_E L_tmpnam P_tmpdir FP_NAN M_PIf"
