@@ -166,6 +166,13 @@ MISTAKES = {
     "not dense": lambda: lw.from_dlpack(np.ones((4, 4))[:, ::2]),
     "bytes": lambda: lw.zeros((3,), "int8", "reference").view("int32", (1,)),
     "-1": lambda: lw.zeros((-1,), "int8", "reference"),
+    r'limits\["threads"\] must be an integer': lambda: lw.Target(limits={"threads": 1.5}),
+    "each key must be a string": lambda: lw.export("bundle", {1: []}),
+    "load: device must be": lambda: lw.load("bundle", device=5),
+    "write: x must be an array": lambda: lw.zeros((3,), "int8", "reference").write("abc"),
+    "input Other is complex128": lambda: lw.tune(
+        Unrelated, [Other, Unrelated], inputs={"Other": np.ones(4, complex)}
+    ),
     "numpy": lambda: lw.zeros((3,), "int8", "reference")[0],
 }
 

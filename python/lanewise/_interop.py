@@ -80,8 +80,8 @@ def from_numpy(values: NDArray[Any], what: str, wanted: str | None = None) -> tu
         raise ArgumentError(f"{what} is {dtype}, a type that Lanewise lacks. {advice}") from None
 
 
-def as_array(x: Any, what: str = "array: x") -> Array:
-    """`x` wherever it is now, for `lw.array` to copy."""
+def as_array(x: Any, what: str) -> Array:
+    """`x` wherever it is now, for the caller to copy. `what` names it in errors."""
     if isinstance(x, Array):
         return x
     if isinstance(x, bytes | bytearray | mmap.mmap):

@@ -13,16 +13,6 @@ namespace {
 
 const Array& to_array(const Value& value) { return value.as<Array>("an lw.Array"); }
 
-/// The best device, unless one is given.
-Device to_device(const Value& value) {
-  if (value.is<Device>()) return value.as<Device>("");
-  if (!value.given()) return without_gil(Device::best);
-  if (!nb::isinstance<nb::str>(value.object())) {
-    value.refuse("an lw.Device or a name, such as \"vulkan\"");
-  }
-  return without_gil([name = value.text()] { return Device(name); });
-}
-
 struct Form {
   ElementType type;
   Array::Shape shape;
@@ -38,7 +28,7 @@ Form to_form(const Value& dtype, const Value& shape) {
 
 Array copy_to_device(const Values& v) {
   const Device device = to_device(v[1]);
-  const auto source = nb::cast<Array>(interop().attr("as_array")(v[0].object()));
+  const auto source = nb::cast<Array>(interop().attr("as_array")(v[0].object(), "array: x"));
   return without_gil([&, is_foreign = !v[0].is<Array>()] {
     Array copy = source.to(device);
     // Another library may reuse its memory, on any stream, as soon as this returns.
@@ -49,7 +39,7 @@ Array copy_to_device(const Values& v) {
 
 void overwrite(const Values& v) {
   const Array& array = to_array(v[0]);
-  const auto source = nb::cast<Array>(interop().attr("as_array")(v[1].object()));
+  const auto source = nb::cast<Array>(interop().attr("as_array")(v[1].object(), "write: x"));
   if (source.type() != array.type() || source.shape() != array.shape()) {
     throw ArgumentError(fmt::format(
         "write: x must be {} of shape {}, as the array is, not {} of shape {}.", array.dtype(),
@@ -166,7 +156,7 @@ void bind_functions(const Scope& scope) {
                allocating(Array::empty));
 }
 
-/// For lanewise._interop alone.
+/// For the package's own use.
 void bind_internals(const Scope& scope) {
   scope.define("bits_of(dtype)", "", [](const Values& v) { return v[0].dtype().bits(); });
   scope.define("address_of(array)", "", [](const Values& v) {
@@ -187,6 +177,15 @@ void bind_internals(const Scope& scope) {
 }
 
 }  // namespace
+
+Device to_device(const Value& value) {
+  if (value.is<Device>()) return value.as<Device>("");
+  if (!value.given()) return without_gil(Device::best);
+  if (!nb::isinstance<nb::str>(value.object())) {
+    value.refuse("an lw.Device or a name, such as \"vulkan\"");
+  }
+  return without_gil([name = value.text()] { return Device(name); });
+}
 
 void bind_arrays(nb::module_& module) {
   bind_device(module);

@@ -190,6 +190,19 @@ std::vector<Value> Value::items() const {
   return items;
 }
 
+std::map<std::string, Value> Value::entries(std::string_view expected) const {
+  const nb::object mapping = nb::module_::import_("collections.abc").attr("Mapping");
+  if (!given() || !nb::isinstance(object_, mapping)) refuse(expected);
+  nb::dict dict;
+  dict.update(object_);
+  std::map<std::string, Value> entries;
+  for (const auto [key, entry] : dict) {
+    const std::string name = Value(key, role_ + ": each key", raise_).text();
+    entries.try_emplace(name, entry, fmt::format("{}[\"{}\"]", role_, name), raise_);
+  }
+  return entries;
+}
+
 nb::dict Value::parameters_for(std::size_t count, std::string_view meaning) const {
   if (!given() || PyCallable_Check(object_.ptr()) == 0) refuse("a function");
   try {

@@ -9,6 +9,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -38,7 +40,7 @@ nb::str to_python(std::string_view text);
 /// One argument of a call. Each conversion either succeeds or raises.
 class Value {
  public:
-  /// `role` reads like "sum: `axis`". A null `object` was left out.
+  /// `role` reads like "sum: axis". A null `object` was left out.
   Value(nb::handle object, std::string role, Raise raise)
       : object_(nb::borrow(object)), role_(std::move(role)), raise_(raise) {}
 
@@ -80,6 +82,16 @@ class Value {
     return results;
   }
   std::vector<Operand> operands() const { return each(&Value::operand); }
+  /// The values of a mapping by their keys, which must be strings.
+  std::map<std::string, Value> entries(std::string_view expected) const;
+  template <typename Convert>
+  auto each_entry(std::string_view expected, Convert convert) const {
+    std::map<std::string, std::invoke_result_t<Convert, const Value&>> results;
+    for (const auto& [name, entry] : entries(expected)) {
+      results.emplace(name, std::invoke(convert, entry));
+    }
+    return results;
+  }
   /// Checks that this is a function of `count` arguments, which `meaning` describes. Returns the
   /// names of the parameters that take them; that of a `*name` maps to a tuple.
   nb::dict parameters_for(std::size_t count, std::string_view meaning) const;
@@ -113,6 +125,13 @@ nb::tuple wrap_all(const std::vector<T>& values) {
   nb::list list;
   for (const T& value : values) list.append(wrap(value));
   return nb::tuple(list);
+}
+
+template <typename T>
+nb::dict wrap_map(const std::map<std::string, T>& values) {
+  nb::dict dict;
+  for (const auto& [name, value] : values) dict[to_python(name)] = wrap(value);
+  return dict;
 }
 
 /// Constant extents become Python integers.
@@ -175,6 +194,9 @@ nb::handle interop();
 /// A reference that any thread may drop, at any time.
 std::shared_ptr<void> keep_alive(nb::handle object);
 
+/// An lw.Device or a name. The best device, unless one is given.
+Device to_device(const Value& value);
+
 /// An lw.Target, an lw.Device or a name. The best device, unless one is given.
 Target to_target(const Value& value);
 
@@ -195,5 +217,6 @@ void bind_bundles(nb::module_& module);
 void bind_formats(nb::module_& module);
 void bind_recordings(nb::module_& module);
 void bind_ops(nb::module_& module);
+void bind_tuning(nb::module_& module);
 
 }  // namespace lanewise::python

@@ -19,7 +19,7 @@ std::filesystem::path to_folder(const Value& value) {
 
 std::optional<Device> device_if_given(const Value& value) {
   if (!value.given()) return std::nullopt;
-  return nb::cast<Device>(nb::type<Device>()(value.object()));
+  return to_device(value);
 }
 
 Kernel to_kernel(const LoadedKernel& loaded) {
@@ -35,13 +35,10 @@ void export_one(const Values& v) {
 
 void export_all(const Values& v) {
   const std::filesystem::path folder = to_folder(v[0]);
-  constexpr std::string_view kExpected = "a dict from names to kernels or lists of kernels";
-  if (!nb::isinstance<nb::dict>(v[1].object())) v[1].refuse(kExpected);
-  std::map<std::string, std::vector<Kernel>> kernels;
-  for (const auto [name, builds] : nb::borrow<nb::dict>(v[1].object())) {
-    kernels[v[1].part(name).text()] =
-        v[1].part(builds).each([&](const Value& build) { return build.as<Kernel>(kExpected); });
-  }
+  const auto kernels =
+      v[1].each_entry("a dict from names to kernels or lists of kernels", [](const Value& builds) {
+        return builds.each([](const Value& build) { return build.as<Kernel>("a kernel"); });
+      });
   without_gil([&] { export_to(folder, kernels); });
 }
 

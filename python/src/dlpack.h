@@ -19,7 +19,7 @@ namespace lanewise::python {
 /// The lanes of a type such as PyTorch's `float4_e2m1fn_x2` lengthen the last axis if the tensor
 /// has `rank` axes already, and otherwise are one more axis.
 std::optional<Array> from_capsule(nb::handle capsule, std::string_view what,
-                                  std::optional<std::size_t> rank = std::nullopt,
+                                  std::optional<std::size_t> rank,
                                   std::shared_ptr<void> owner = {});
 std::optional<Array> from_tensor(const nb::dlpack::dltensor& tensor, std::string_view what,
                                  std::optional<std::size_t> rank, std::shared_ptr<void> owner = {});

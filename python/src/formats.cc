@@ -1,8 +1,6 @@
 // Declaring block formats, and weights in them.
 #include "lanewise/formats.h"
 
-#include <fmt/format.h>
-
 #include "binding.h"
 #include "lanewise/kernel.h"
 
@@ -29,29 +27,12 @@ class Callback {
   std::string role_;
 };
 
-template <typename Convert>
-auto to_map(const Value& value, std::string_view expected, Convert convert) {
-  if (!value.given() || !nb::isinstance<nb::dict>(value.object())) value.refuse(expected);
-  std::map<std::string, std::decay_t<std::invoke_result_t<Convert, const Value&>>> result;
-  for (const auto [name, item] : nb::borrow<nb::dict>(value.object())) {
-    result.emplace(value.part(name).text(), std::invoke(convert, value.part(item)));
-  }
-  return result;
-}
-
-template <typename T>
-nb::dict wrap_map(const std::map<std::string, T>& values) {
-  nb::dict result;
-  for (const auto& [name, value] : values) result[to_python(name)] = wrap(value);
-  return result;
-}
-
 NamedTensors to_tensors(const Value& value) {
-  return to_map(value, "a dict of tensors", &Value::tensor);
+  return value.each_entry("a dict of tensors", &Value::tensor);
 }
 
 FormatOptions to_options(const Value& value) {
-  return to_map(value, "a dict of integers", &Value::integer);
+  return value.each_entry("a dict of integers", &Value::integer);
 }
 
 Field to_field(const Value& value) {
@@ -146,8 +127,9 @@ Array::Shape to_extents(const Value& value) {
 
 /// The best device, unless one is given or the arrays are on one.
 Quantized make_quantized(const Values& v) {
-  const auto arrays = to_map(v[0].part(interop().attr("as_named_arrays")(v[0].object())), "",
-                             [](const Value& item) { return item.as<Array>("an array"); });
+  const NamedArrays arrays =
+      v[0].part(interop().attr("as_named_arrays")(v[0].object()))
+          .each_entry("a dict", [](const Value& item) { return item.as<Array>("an array"); });
   const Device first = arrays.empty() ? Device::host() : arrays.begin()->second.device();
   return without_gil([&, format = v[1].text(), shape = to_extents(v[2]),
                       target = v[3].given() || first.is_host() ? to_target(v[3]) : Target(first)] {

@@ -17,20 +17,13 @@ Target::Features to_features(const Value& value) {
 
 std::map<std::string, std::int64_t> to_numbers(const Value& value) {
   if (!value.given()) return {};
-  if (!nb::isinstance<nb::dict>(value.object())) value.refuse("a dict, such as {\"threads\": 128}");
-  std::map<std::string, std::int64_t> numbers;
-  for (const auto [name, number] : nb::borrow<nb::dict>(value.object())) {
-    numbers.emplace(value.part(name).text(), value.part(number).integer());
-  }
-  return numbers;
+  return value.each_entry("a dict, such as {\"threads\": 128}", &Value::integer);
 }
 
 /// The best device's, unless one is given.
 std::string target_name(const Value& value) {
   if (value.is<Device>() || !value.given()) {
-    const std::optional<Device> device =
-        value.given() ? std::optional(value.as<Device>("")) : std::nullopt;
-    return without_gil([&] { return (device ? Target(*device) : Target()).name(); });
+    return without_gil([device = to_device(value)] { return Target(device).name(); });
   }
   if (!nb::isinstance<nb::str>(value.object())) {
     value.refuse("a target's name, such as \"vulkan\", or an lw.Device");
@@ -62,7 +55,7 @@ void bind_target(nb::module_& module) {
                      const std::optional<Device> device = self.device();
                      return device ? wrap(*device) : nb::none();
                    })
-      .def_prop_ro("limits", [](const Target& self) { return wrap_numbers(self.limits()); })
+      .def_prop_ro("limits", [](const Target& self) { return wrap_map(self.limits()); })
       .def("__repr__",
            [](const Target& self) { return to_python(fmt::format("<Target {}>", self.name())); });
   Scope(type, raise<TargetError>)
@@ -87,7 +80,7 @@ void bind_kernel(nb::module_& module) {
            "Like a call, but runs the final program in the interpreter, which checks it.")
       .def_prop_ro("target", [](const Kernel& self) { return self.target(); })
       .def_prop_ro("source", [](const Kernel& self) { return to_python(self.source()); })
-      .def_prop_ro("choices", [](const Kernel& self) { return wrap_numbers(self.choices()); })
+      .def_prop_ro("choices", [](const Kernel& self) { return wrap_map(self.choices()); })
       .def_prop_ro("alternatives",
                    [](const Kernel& self) {
                      nb::dict dict;
@@ -135,12 +128,6 @@ Schedule to_schedule(const Value& value) {
   return value.each([](const Value& item) {
     return item.as<Tensor>("a schedule, a tensor or a list of tensors");
   });
-}
-
-nb::dict wrap_numbers(const std::map<std::string, std::int64_t>& numbers) {
-  nb::dict dict;
-  for (const auto& [name, number] : numbers) dict[to_python(name)] = number;
-  return dict;
 }
 
 void bind_kernels(nb::module_& module) {

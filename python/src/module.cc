@@ -2,7 +2,6 @@
 #include <exception>
 
 #include "binding.h"
-#include "kernels.h"
 #include "lanewise/bundle.h"
 #include "runtime/library.h"
 

@@ -19,22 +19,20 @@ using compile::Compiled;
 constexpr double kDefaultSeconds = 30;
 constexpr int kBursts = 7;
 
-Argument to_input(const Value& value) {
+Argument to_input(nb::handle object, const std::string& role) {
+  const Value value(object, role, raise<ArgumentError>);
   if (value.is<Quantized>()) return value.as<Quantized>("");
-  const nb::handle object = value.object();
   if (!nb::hasattr(object, "__dlpack__")) return value.number("a number or an array");
-  auto array = nb::cast<Array>(interop().attr("as_array")(object));
+  auto array = nb::cast<Array>(interop().attr("as_array")(object, to_python(role)));
   without_gil([&] { array.device().synchronize(); });  // Another library may still be writing it.
   return array;
 }
 
 Inputs to_inputs(const Value& value) {
   if (!value.given()) return {};
-  if (!nb::isinstance<nb::dict>(value.object())) value.refuse("a dict, such as {\"n\": 4096}");
   Inputs inputs;
-  for (const auto [key, input] : nb::borrow<nb::dict>(value.object())) {
-    const std::string name = value.part(key).text();
-    inputs.emplace(name, to_input({input, "The input " + name, raise<ArgumentError>}));
+  for (const auto& [name, input] : value.entries("a dict, such as {\"n\": 4096}")) {
+    inputs.emplace(name, to_input(input.object(), "The input " + name));
   }
   return inputs;
 }
@@ -69,7 +67,7 @@ Tuning tune_kernel(const Values& v) {
 void bind_result(nb::module_& module) {
   nb::class_<Tuning> type(module, "Tuning", "What `tune` found.");
   type.def_prop_ro("kernel", [](const Tuning& self) { return self.kernel; })
-      .def_prop_ro("choices", [](const Tuning& self) { return wrap_numbers(self.choices); })
+      .def_prop_ro("choices", [](const Tuning& self) { return wrap_map(self.choices); })
       .def_ro("seconds", &Tuning::seconds)
       .def_ro("default_seconds", &Tuning::default_seconds)
       .def_ro("tried", &Tuning::tried)
