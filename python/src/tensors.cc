@@ -61,8 +61,6 @@ void bind_tensor(nb::module_& module) {
   const Scope scope(type, raise<DefinitionError>);
   scope.define("__getitem__(self, indices)", "The element at one index for each axis.",
                [](const Values& v) { return v[0].tensor().at(v[1].operands()); });
-  scope.define("__eq__(self, other)", "Whether both are the same tensor.",
-               [](const Values& v) { return v[1].is<Tensor>() && v[0].tensor() == v[1].tensor(); });
   scope.forbid({"__init__"}, "Tensors come from lw.placeholder, lw.compute and lw.extern.");
   scope.forbid({"__iter__"}, "A tensor is not iterable. Index it, or put it in a list.");
   scope.forbid({"__setitem__"}, "Tensors are immutable. Use lw.compute, lw.update or lw.extern.");
@@ -86,6 +84,13 @@ void forbid_use_as_value(nb::handle type, const std::string& advice) {
   const Scope scope(type, raise<DefinitionError>);
   scope.forbid(names, advice);
   scope.forbid({"__len__"}, "An extent may be unknown until the kernel runs. Use `.shape[0]`.");
+  // `==` tells whether two are the same, so `X == 0` would silently be the constant False.
+  scope.define("__eq__(self, other)", "", [advice](const Values& v) {
+    // An expression counts as a number here, since it has `__index__`.
+    if (PyNumber_Check(v[1].object().ptr()) != 0) throw DefinitionError(advice);
+    if (v[0].is<Tensor>() && v[1].is<Tensor>()) return v[0].tensor() == v[1].tensor();
+    return v[0].object().is(v[1].object());
+  });
   // Python would ask `__len__`.
   scope.define("__bool__(self)", "", [](const Values&) { return true; });
   type.attr("__array_priority__") = kAboveNumpy;
