@@ -176,6 +176,10 @@ def test_bench_counts_bytes_and_operations(run):
         ("tune kernels.py:gemv --seconds -1", "positive"),
         ("check kernels.py:Scaled --set n=many", "must be a number"),
         ("check kernels.py:Scaled --set X=kernels.py", "numpy.save"),
+        (
+            "check kernels.py:linear --set weights=q4_0 --set repacked=True --set W=w.npy",
+            '{"W": lw.quantized(...)}',
+        ),
         ("check kernels.py:gemv --set rows=1000000 --set columns=1000000", "smaller"),
         ("build kernels.py:gemv kernels.py:gemv --target webgpu:baseline", "Two kernels"),
         ("build kernels.py:gemv --target webgpu:baseline -o kernels.py", "kernels.py"),

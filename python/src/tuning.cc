@@ -112,6 +112,14 @@ nb::list symbols_of(const Values& v) {
   return list;
 }
 
+nb::dict formats_of(const Values& v) {
+  nb::dict formats;
+  for (const compile::QuantizedParameter& parameter : compiled_of(v[0]).interface.quantized) {
+    formats[to_python(parameter.name)] = to_python(parameter.format);
+  }
+  return formats;
+}
+
 /// A kernel with arguments to try it on.
 struct Trial {
   Kernel kernel;
@@ -183,6 +191,7 @@ void bind_tuning(nb::module_& module) {
   scope.define("recipe_of(kernel)", "Its schedule and arguments.", recipe_of);
   scope.define("symbols_of(kernel)", "The name of each, and its multiple, which is 0 for a scalar.",
                symbols_of);
+  scope.define("formats_of(kernel)", "Its arguments' block formats, by name.", formats_of);
   scope.define("arguments_of(schedule)", "Its inputs, scalars and outputs.", [](const Values& v) {
     return wrap_parameters(tuner::parameters_of(to_schedule(v[0]).outputs()));
   });

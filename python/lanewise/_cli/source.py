@@ -179,9 +179,17 @@ class Source:
         """The file's own, and those of `--set` that the function does not take."""
         refuse_unknown(self.settings, self.known_names(definition))
         inputs, tensors = dict(definition.inputs), definition.tensors()
+        formats = _core.formats_of(definition.interpreted())
         for name, value in self.settings.items():
-            if name not in self.parameters:
-                inputs[name] = read_array(value, tensors[name]) if name in tensors else value
+            if name in self.parameters:
+                continue
+            if name in formats:
+                raise lw.ArgumentError(
+                    f"--set {name}: weights in {formats[name]} cannot come from a file. Leave them "
+                    f"random, or make {self.name} give (what, arguments, "
+                    f'{{"{name}": lw.quantized(...)}}).'
+                )
+            inputs[name] = read_array(value, tensors[name]) if name in tensors else value
         return inputs
 
     def complete_inputs(self, definition: Definition) -> dict[str, Any]:
