@@ -236,6 +236,14 @@ def test_a_built_kernel_keeps_its_choices_when_its_own_target_is_named(run, tmp_
     )
 
 
+def test_a_built_kernel_loses_the_features_that_the_named_target_lacks(run, tmp_path):
+    with (tmp_path / "kernels.py").open("a") as file:
+        file.write('\nfast = lw.build(*gemv(), lw.Target("webgpu:baseline", enable=["dot4"]))')
+    assert "dot4I8Packed" in run("show kernels.py:fast code")[1]
+    status, code, _ = run("show kernels.py:fast code --target webgpu:baseline")
+    assert status == 0 and "dot4I8Packed" not in code
+
+
 def test_build_refuses_a_value_that_only_calls_take(run):
     status, _, errors = run("build kernels.py:Scaled --set n=4096 --target vulkan:baseline")
     assert status == 2 and "--set n: that is given at each call" in errors

@@ -114,6 +114,11 @@ def offers(names: dict[str, Any]) -> str:
     return f"It has: {', '.join(found)}." if found else f"Define in it {SHAPES}."
 
 
+def is_same(a: lw.Target, b: lw.Target) -> bool:
+    """A target keeps its name when it is adjusted."""
+    return (a.name, a.features, a.limits) == (b.name, b.features, b.limits)
+
+
 @dataclass
 class Definition:
     what: Any
@@ -126,7 +131,7 @@ class Definition:
         return named or (self.kernel.target if self.kernel else lw.Target())
 
     def build(self, named: lw.Target | None, choices: dict[str, int] | None = None) -> lw.Kernel:
-        if self.kernel and choices is None and self.target(named).name == self.kernel.target.name:
+        if self.kernel and choices is None and is_same(self.target(named), self.kernel.target):
             return self.kernel
         return lw.build(self.what, self.arguments, self.target(named), choices)
 
