@@ -120,6 +120,7 @@ def test_an_error_is_a_failure(selftest, monkeypatch):
         ("--target reference --type uint2 --lanes 2", 0, "| uint2 "),
         ("--target metal", 2, "no target"),
         ("--target reference --operation frobnicate", 2, "frobnicate"),
+        ("--target reference --type int8 --operation add --operation mull", 2, "mull"),
         ("--type int3", 2, "int3"),
     ],
 )

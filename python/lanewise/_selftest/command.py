@@ -91,8 +91,10 @@ def run_on(target: lw.Target, options: argparse.Namespace) -> report.Run:
     checker = Checker(target, options.simulate)
     selection = Selection(options.full, options.type, options.lanes, options.operation)
     batches = list(selection.batches(checker.has_float64))
-    if not batches:
-        raise lw.ArgumentError(f"no cell has the operation {' or '.join(options.operation)}")
+    chosen = [operation for batch in batches for operation in batch.operations]
+    names = {name for operation in chosen for name in (operation.name, operation.group)}
+    if absent := [name for name in options.operation if name not in names]:
+        raise lw.ArgumentError(f"no cell has the operation {' or '.join(absent)}")
     cells = check_all(checker, batches, options.jobs)
     return report.Run(
         version=lw.__version__,
