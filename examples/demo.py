@@ -92,8 +92,8 @@ def timed(kernel: lw.Kernel, *inputs: lw.Array) -> tuple[list[lw.Array], float]:
         calls *= 4
 
 
-def save_code(kernel: lw.Kernel, target: str, stem: Path) -> None:
-    kind = target.partition(":")[0]
+def save_code(kernel: lw.Kernel, stem: Path) -> None:
+    kind = kernel.target.kind
     stem.parent.mkdir(parents=True, exist_ok=True)
     stem.with_suffix(SOURCE_SUFFIX.get(kind, ".txt")).write_text(kernel.source)
     stem.with_suffix(".report").write_text(kernel.report())
@@ -103,12 +103,12 @@ def save_code(kernel: lw.Kernel, target: str, stem: Path) -> None:
 
 def run(w: Matrix, x: Matrix, dtype: str, target: str, folder: Path) -> bool:
     """Print one row of the table, and return whether the device agrees with NumPy."""
-    device = target.partition(":")[0]
     quantize = lw.build(*quantizer(w, dtype), target=target)
     multiply = lw.build(*multiplier(len(w), w.shape[1], dtype), target=target)
     for name, kernel in [("quantize", quantize), ("multiply", multiply)]:
-        save_code(kernel, target, folder / target.replace(":", "-") / f"{name}_{dtype}")
+        save_code(kernel, folder / target.replace(":", "-") / f"{name}_{dtype}")
 
+    device = quantize.target.device or quantize.target.kind
     x_quantized = lw.build(*quantizer(x, dtype), target=target)(lw.array(x, device=device))
     w_quantized, quantize_seconds = timed(quantize, lw.array(w, device=device))
     (product,), multiply_seconds = timed(multiply, *x_quantized, *w_quantized)

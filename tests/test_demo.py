@@ -72,6 +72,13 @@ def test_every_device_gets_a_row_and_its_code_is_saved(run, tmp_path):
     assert (tmp_path / "code/vulkan/quantize_int8.spv").read_bytes()[:4] == b"\x03\x02\x23\x07"
 
 
+@pytest.mark.needs("vulkan")
+def test_a_target_may_name_any_device_of_its_kind(run):
+    label = [device.label for device in lw.devices() if device.kind == "vulkan"][-1]
+    code, text = run({"layer": matrix((4, 8))}, "--target", label)
+    assert (code, len(agreeing_rows(text))) == (0, 2), text
+
+
 def test_with_no_device_the_interpreter_runs(run, monkeypatch):
     monkeypatch.setattr(lw, "devices", list)
     code, text = run({"layer": matrix((8, 16))})
