@@ -92,7 +92,8 @@ def run(options: argparse.Namespace) -> None:
         with web.server(options.web, tokenizer, options.port) as server:
             print(f"Open http://127.0.0.1:{server.server_port}/ (Ctrl-C stops)", flush=True)
             server.serve_forever()
-    elif device := target.device or lw.Target(target.kind).device:
+    else:
+        device = target.device or lw.Device(target.kind)
         prompt = tokenizer.encode(options.prompt)
         check_prompt(prompt, options.context, checkpoint.config.vocabulary)
         print(f"On {device.name}, through {device.kind}", file=sys.stderr)

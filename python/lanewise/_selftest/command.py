@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import lanewise as lw
+from lanewise._cli import console
 from lanewise._selftest import report
 from lanewise._selftest.check import Cell, Checker
 from lanewise._selftest.grid import LANES, Batch, Selection
@@ -29,7 +30,7 @@ examples:
 LOG_SECONDS = 10
 
 
-def add_to(commands: "argparse._SubParsersAction[Any]") -> None:
+def add_to(commands: console.Commands) -> None:
     parser = commands.add_parser(
         "selftest",
         help="check every type and operation on a device",
@@ -87,7 +88,7 @@ def check_all(checker: Checker, batches: list[Batch], jobs: int) -> list[Cell]:
 
 def run_on(target: lw.Target, options: argparse.Namespace) -> report.Run:
     start = time.monotonic()
-    device = "simulated" if options.simulate else lw.Device(target.device or target.kind).name
+    device = "simulated" if options.simulate else console.device_of(target).name
     checker = Checker(target, options.simulate)
     selection = Selection(options.full, options.type, options.lanes, options.operation)
     batches = list(selection.batches(checker.has_float64))

@@ -42,7 +42,7 @@ def operands(dtype: Type, count: int = RANDOM) -> list[Values]:
     return [a, b, rng.permutation(a)]
 
 
-def moderate(dtype: Type, count: int = RANDOM) -> list[Values]:
+def moderate(dtype: Type, count: int) -> list[Values]:
     """Three operands on which every API bounds every function."""
     numbers = np.random.default_rng(0).uniform(-3, 3, (3, count)).astype(Number)
     return list(dtype.codes(numbers))
@@ -64,7 +64,7 @@ def boundaries(dtype: Type) -> Values:
     return np.concatenate([centers, *beside, *operands(dtype)[:2]])
 
 
-def some_boundaries(dtype: Type, count: int = RANDOM) -> Values:
+def some_boundaries(dtype: Type, count: int) -> Values:
     chosen = np.random.default_rng(0).choice(boundaries(dtype), count)
     return np.concatenate([edges(dtype), chosen])
 
