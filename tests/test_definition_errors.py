@@ -38,7 +38,7 @@ DEFINITIONS = {
     "NumPy cannot use it.*lw.exp": lambda: np.exp(real),
     "not to whole tensors": lambda: np.exp(F),
     "Index the tensor": lambda: lw.where(F == 0, 1, 0),
-    "apply to elements": lambda: lw.where(F != real, 1, 0),
+    "apply to elements": lambda: lw.where(lw.reshape(F, (4,)) != real, 1, 0),
     "condition must be bool": lambda: lw.where(byte, 1, 0),
     "total bits differ": lambda: real.reinterpret("int8x2"),
     "bool has no fixed bits": lambda: byte.reinterpret("bool"),
