@@ -280,3 +280,24 @@ def test_few_indices_and_flags_may_jump_and_none_may_drift():
     assert "1000 of 1000" in verdict("float32", same, index(lambda found, i: found + 1))[1]
     assert verdict("float32", flags(1.0), flags(1.05)) == (False, "")
     assert "elements differ" in verdict("float32", flags(1.0), flags(2.0))[1]
+
+
+def deviations(dtype, target, terms=1024, mean_of=1024):
+    """Each row's sum of deviations from its mean, which is zero but for rounding."""
+    X = lw.placeholder((40, 1024), dtype, name="X")
+    j, k = lw.reduce_axis(mean_of), lw.reduce_axis(terms)
+    Mean = lw.compute((40,), lambda i: lw.sum(X[i, j], axis=j) / 1024)
+    Y = lw.compute((40,), lambda i: lw.sum(X[i, k] - Mean[i], axis=k), name="Y")
+    return lw.build(Y, [X, Y], target)
+
+
+@pytest.mark.parametrize("offset", [0, 30])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_sums_that_cancel_may_take_any_order_but_lose_no_term(dtype, offset):
+    x = (np.random.default_rng(0).uniform(-2, 2, (40, 1024)) + offset).astype(dtype)
+    right = deviations(dtype, "cuda:sm_80")
+    assert (abs(right.simulate(x)) < 4 * np.finfo(dtype).eps * abs(x).sum(axis=1)).all()
+    trial = _core.Trial(deviations(dtype, "reference"), {"X": x})
+    assert trial.check(right, True) == (False, "")
+    for mistake in ({"terms": 1023}, {"mean_of": 1023}):
+        assert "elements differ" in trial.check(deviations(dtype, "cuda:sm_80", **mistake), True)[1]

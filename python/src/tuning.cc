@@ -8,6 +8,7 @@
 #include "lanewise/tune.h"
 #include "tune/judge.h"
 #include "tune/samples.h"
+#include "tune/shifted_sums.h"
 #include "tune/timer.h"
 #include "tune/work.h"
 
@@ -125,15 +126,21 @@ struct Trial {
   Kernel kernel;
   tuner::Samples samples;
   std::optional<tuner::Judge> judge = {};
+  bool has_shifted_sums = false;
 
   tuner::Work work() const {
     return tuner::count_work(kernel.compiled().interface, samples.call().symbols);
   }
 
-  /// Its own kernel's outputs count as right.
+  /// Its own kernel's outputs count as right. Shifted sums are slow, so they wait for a fault.
   tuner::Verdict check(const Kernel& other, bool simulate) {
     if (!judge) judge.emplace(kernel.compiled().interface, samples.run(kernel));
-    return (*judge)(samples.run(other, simulate));
+    const std::vector<runtime::Argument> results = samples.run(other, simulate);
+    tuner::Verdict verdict = (*judge)(results);
+    if (verdict.fault.empty() || has_shifted_sums) return verdict;
+    for (const Kernel& each : tuner::with_shifted_sums(kernel)) judge->allow(samples.run(each));
+    has_shifted_sums = true;
+    return (*judge)(results);
   }
 
   double time() const {

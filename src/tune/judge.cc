@@ -192,6 +192,12 @@ Judge::Judge(const compile::Interface& interface, const std::vector<runtime::Arg
   }
 }
 
+void Judge::allow(const std::vector<runtime::Argument>& arguments) {
+  for (Output& output : outputs_) {
+    output.others.push_back(std::get<Array>(arguments[output.position]).to(Device::host()));
+  }
+}
+
 Verdict Judge::operator()(const std::vector<runtime::Argument>& arguments) const {
   Verdict verdict;
   for (const Output& output : outputs_) {
@@ -202,6 +208,7 @@ Verdict Judge::operator()(const std::vector<runtime::Argument>& arguments) const
     }
     const Elements got(array);
     const Elements wanted(output.expected);
+    const std::vector<Elements> others(output.others.begin(), output.others.end());
     const auto is_near = [&](std::int64_t at, double slack, bool by_steps) {
       const double value = got.value(at);
       const double expected = wanted.value(at);
@@ -211,13 +218,20 @@ Verdict Judge::operator()(const std::vector<runtime::Argument>& arguments) const
       // Some drivers compute as if every value were finite.
       if (!std::isfinite(expected)) return true;
       const double tolerance = slack * (std::abs(expected) + output.typical);
-      return std::abs(value - expected) <= (by_steps ? std::ceil(tolerance) : tolerance);
+      double spread = 0;
+      for (const Elements& other : others) {
+        const double distance = std::abs(other.value(at) - expected);
+        if (std::isfinite(distance)) spread = std::max(spread, distance);
+      }
+      return std::abs(value - expected) <= spread + (by_steps ? std::ceil(tolerance) : tolerance);
     };
     Tally far;
     Tally tipped;
     for (std::int64_t i = 0; i < count; ++i) {
       if (got.code(i) == wanted.code(i)) continue;
       verdict.is_identical = false;
+      const auto has_it = [&](const Elements& other) { return other.code(i) == got.code(i); };
+      if (std::ranges::any_of(others, has_it)) continue;
       if (!is_near(i, output.slack.coarse, !got.is_float())) far.add(i);
       if (!is_near(i, output.slack.fine, false)) tipped.add(i);
     }

@@ -36,6 +36,10 @@ class Judge {
   /// finite element, since any result would then pass.
   Judge(const compile::Interface& interface, const std::vector<runtime::Argument>& arguments);
 
+  /// Makes another run count as right too, and lets a bounded element stray as far as it does
+  /// there.
+  void allow(const std::vector<runtime::Argument>& arguments);
+
   Verdict operator()(const std::vector<runtime::Argument>& arguments) const;
 
  private:
@@ -45,6 +49,8 @@ class Judge {
     Array expected;
     Slack slack;
     double typical;
+    /// From `allow`.
+    std::vector<Array> others = {};
   };
 
   std::vector<Output> outputs_;
