@@ -48,9 +48,7 @@ class Staging {
     const runtime::Plan& plan = compiled_.plan;
     const std::size_t chosen = runtime::choose_variant(plan, call_.symbols);
     for (const runtime::Slot& slot : plan.workspaces) {
-      const Array extent = Array::empty({slot.dtype, slot.bits},
-                                        runtime::shape_of(slot, call_.symbols), Device::host());
-      add(extent.nbytes(),
+      add(runtime::byte_count(slot.bits, runtime::shape_of(slot, call_.symbols)),
           slot.access == runtime::Access::PartialWrite ? std::byte{0} : kUndefined);
     }
     const std::vector<ir::Kernel>& kernels = compiled_.legal.variants[chosen].kernels;
