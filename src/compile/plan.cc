@@ -68,7 +68,7 @@ class Planner {
       }
       const ir::Address* address = ir::address_of(stmt);
       if (address == nullptr || address->buffer != buffer) return;
-      binding.written = binding.written || !std::holds_alternative<ir::Load>(stmt);
+      binding.written = binding.written || ir::written_by(stmt) != nullptr;
       binding.alignment = std::max(binding.alignment, moved_by(stmt).dtype().total_bits() / 8);
     });
     return binding;

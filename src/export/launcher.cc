@@ -2,7 +2,7 @@
 //
 //   extern "C" int y_launch(const void* X, void* Y, long long n, struct CUstream_st* stream) {
 //     y_host::Call call(stream);
-//     call.require(n >= 0);
+//     if (!(n >= 0 && n <= 2147483647)) return cudaErrorInvalidValue;
 //     ...
 //     call.launch(::Y_kernel, {y_host::divide(n + 1023, 1024), 1, 1}, {256, 0, false}, X, Y, ...);
 //     return call.status;

@@ -8,6 +8,7 @@
 #include <charconv>
 #include <cstdint>
 #include <cstdlib>
+#include <optional>
 #include <system_error>
 #include <tuple>
 #include <vector>
@@ -28,6 +29,14 @@ constexpr std::string_view kEntryEnding = ".lanewise-code";
 std::string_view variable(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
+}
+
+/// It may not exist yet, and there is none for a user with no home.
+std::optional<fs::path> cache_folder() {
+  if (fs::path named = variable("LANEWISE_CACHE_DIR"); !named.empty()) return named;
+  if (const fs::path all = variable("XDG_CACHE_HOME"); all.is_absolute()) return all / "lanewise";
+  if (const fs::path home = variable("HOME"); home.is_absolute()) return home / ".cache/lanewise";
+  return std::nullopt;
 }
 
 std::size_t capacity() {
@@ -76,13 +85,6 @@ void trim(const fs::path& folder, std::size_t limit) {
 }
 
 }  // namespace
-
-std::optional<fs::path> cache_folder() {
-  if (fs::path named = variable("LANEWISE_CACHE_DIR"); !named.empty()) return named;
-  if (const fs::path all = variable("XDG_CACHE_HOME"); all.is_absolute()) return all / "lanewise";
-  if (const fs::path home = variable("HOME"); home.is_absolute()) return home / ".cache/lanewise";
-  return std::nullopt;
-}
 
 std::string cached(std::string_view key, const std::function<std::string()>& make) {
   const std::size_t limit = capacity() / kShelves;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "blocks/weights.h"
 #include "lanewise/error.h"
 #include "runtime/backend.h"
 
@@ -50,7 +51,7 @@ double Timer::time_for(const compile::Compiled& compiled, double seconds) {
 }
 
 Device device_of(const Target& target) {
-  const Device device = target.device() ? *target.device() : Device(target.kind());
+  const Device device = blocks::device_of(target);
   if (!device.is_host()) return device;
   throw TargetError(
       "Only a kernel for a device can be timed, and this one is for the interpreter. "
