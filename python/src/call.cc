@@ -113,7 +113,7 @@ class Call {
     for (const Slot& slot : slots_) {
       slots.append(nb::make_tuple(to_python(slot.name), to_python(slot.dtype),
                                   slot.access == runtime::Access::Scalar,
-                                  compile::is_output(slot)));
+                                  runtime::is_written(slot)));
     }
     return slots;
   }
@@ -187,7 +187,7 @@ nb::dict weights_by_slot(const Kernel& kernel, const nb::tuple& weights) {
   }
   nb::dict arrays;
   for (std::size_t i = 0; i < quantized.size(); ++i) {
-    std::size_t slot = quantized[i].position - i + arrays.size();
+    std::size_t slot = quantized[i].slot;
     for (Array& array : expand(quantized[i], as_weights(weights[i]))) {
       arrays[nb::int_(slot++)] = wrap(std::move(array));
     }
@@ -200,10 +200,9 @@ nb::tuple expanded(const Kernel& kernel, const nb::tuple& given) {
   const std::vector<compile::QuantizedParameter>& quantized = kernel.compiled().interface.quantized;
   if (quantized.empty()) return given;
   nb::list arguments;
-  std::size_t position = 0;
   for (const nb::handle object : given) {
     const auto found =
-        std::ranges::find(quantized, position++, &compile::QuantizedParameter::position);
+        std::ranges::find(quantized, arguments.size(), &compile::QuantizedParameter::slot);
     if (found == quantized.end()) {
       arguments.append(object);
       continue;

@@ -106,11 +106,10 @@ class InterfaceBuilder {
                                     .format = decoding.format,
                                     .shape = {},
                                     .packing = decoding.source.defined() ? "planes" : "",
-                                    .position = arguments_.size() - extra_slots_,
+                                    .slot = arguments_.size(),
                                     .parts = {},
                                     .tensor = tensor};
     if (decoding.source.defined()) parameter.repacking = lazy_repacking(tensor, target_);
-    const std::size_t first = arguments_.size();
     for (const auto& [part, stored] : decoding.storage) {
       parameter.parts.push_back(part);
       add(stored);
@@ -127,7 +126,6 @@ class InterfaceBuilder {
       shape.insert(shape.end(), tensor.shape().begin(), tensor.shape().end());
       add(placeholder(shape, ir::integer(8, false), tensor.name() + ".shape"));
     }
-    extra_slots_ += arguments_.size() - first - 1;
     interface_.quantized.push_back(std::move(parameter));
   }
 
@@ -203,8 +201,6 @@ class InterfaceBuilder {
 
   std::vector<Tensor> stages_;
   const Target& target_;
-  /// How many more slots there are than parameters.
-  std::size_t extra_slots_ = 0;
   std::unordered_set<const ir::TensorNode*> computed_;
   /// With each update replaced by its storage.
   std::vector<Parameter> arguments_;

@@ -28,11 +28,6 @@ struct Interface {
 Interface make_interface(const std::vector<Tensor>& outputs,
                          const std::vector<Parameter>& arguments, const Target& target);
 
-/// Whether a call changes that argument.
-inline bool is_output(const runtime::Slot& slot) {
-  return slot.access != runtime::Access::Scalar && slot.access != runtime::Access::Read;
-}
-
 /// The memory of a tensor that is not an update.
 runtime::Slot make_slot(const Tensor& tensor, const Symbols& symbols);
 

@@ -26,9 +26,9 @@ std::vector<runtime::Argument> to_runtime(const compile::Compiled& compiled,
   result.reserve(slots.size());
   const std::vector<compile::QuantizedParameter>& quantized = compiled.interface.quantized;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const auto parameter = std::ranges::find(quantized, i, &compile::QuantizedParameter::position);
-    const auto* weights = std::get_if<Quantized>(&arguments[i]);
     const std::size_t slot = result.size();
+    const auto parameter = std::ranges::find(quantized, slot, &compile::QuantizedParameter::slot);
+    const auto* weights = std::get_if<Quantized>(&arguments[i]);
     if (parameter != quantized.end()) {
       for (Array& array : expand(*parameter, weights)) result.emplace_back(std::move(array));
     } else if (weights != nullptr) {

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <mutex>
 #include <optional>
-#include <ranges>
 
 #include "blocks/decoding.h"
 #include "blocks/weights.h"
@@ -108,13 +107,12 @@ std::function<Kernel()> lazy_repacking(const Tensor& tensor, const Target& targe
 
 std::vector<QuantizedParameter> quantized_parameters(const runtime::Loaded& loaded) {
   std::vector<QuantizedParameter> parameters;
-  std::size_t extra_slots = 0;
   for (const runtime::ListedWeights& listed : loaded.weights) {
     QuantizedParameter parameter = {.name = listed.name,
                                     .format = listed.format,
                                     .shape = listed.shape,
                                     .packing = listed.packing,
-                                    .position = listed.slot - extra_slots,
+                                    .slot = listed.slot,
                                     .parts = listed.parts,
                                     .passes_shape = listed.passes_shape};
     if (const auto& repack = loaded.repacks[parameters.size()]) {
@@ -122,7 +120,6 @@ std::vector<QuantizedParameter> quantized_parameters(const runtime::Loaded& load
         return kernel;
       };
     }
-    extra_slots += listed.slots() - 1;
     parameters.push_back(std::move(parameter));
   }
   return parameters;

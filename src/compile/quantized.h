@@ -23,8 +23,8 @@ struct QuantizedParameter {
   std::vector<runtime::Formula> shape;
   /// Empty unless it is repacked. Kernels with equal ones read the same repacked weights.
   std::string packing;
-  /// Among the parameters as they were listed.
-  std::size_t position = 0;
+  /// The first of its slots.
+  std::size_t slot = 0;
   /// The names of the stored tensors, in the order of their slots.
   std::vector<std::string> parts;
   /// Whether one more slot follows them: an empty array of shape (0, ...`shape`), which gives the
@@ -35,6 +35,8 @@ struct QuantizedParameter {
   Tensor tensor = {};
   /// If it is repacked: the kernel that takes the weights as they come, and returns the `parts`.
   std::function<Kernel()> repacking = {};
+
+  std::size_t slots() const { return parts.size() + (passes_shape ? 1 : 0); }
 };
 
 /// Builds the repacking of `tensor` at its first call.

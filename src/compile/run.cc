@@ -64,7 +64,7 @@ class Staging {
   void write_outputs() const {
     const std::vector<runtime::Slot>& arguments = compiled_.interface.signature.arguments;
     for (std::size_t i = 0; i < arguments.size(); ++i) {
-      if (!is_output(arguments[i])) continue;
+      if (!runtime::is_written(arguments[i])) continue;
       const Array& array = call_.array(i);
       array.write(std::span(slots_[i]).first(array.nbytes()));
       array.device().synchronize();
@@ -83,20 +83,13 @@ class Staging {
   std::vector<Bytes> slots_;
 };
 
-Device first_device(const runtime::Call& call) {
-  for (const runtime::Argument& argument : call.arguments) {
-    if (const auto* array = std::get_if<Array>(&argument)) return array->device();
-  }
-  return Device::host();
-}
-
 std::vector<runtime::Argument> interpret(const Compiled& compiled,
                                          std::vector<runtime::Argument> arguments,
                                          const runtime::Allocator& allocator, bool strict) {
   runtime::Recorder::forbid("run the interpreter");
   const runtime::Signature& signature = compiled.interface.signature;
   runtime::Call call = runtime::bind(signature, std::move(arguments));
-  runtime::allocate_outputs(signature, call, first_device(call), {}, allocator);
+  runtime::allocate_outputs(signature, call, call.first_device(Device::host()), {}, allocator);
   try {
     Staging staging(compiled, call);
     ir::on_large_stack([&] {

@@ -33,10 +33,6 @@ auto rank(const Kernel& kernel) {
                     target.limits.shared_bytes, target.limits.threads);
 }
 
-std::size_t slots_of(const compile::QuantizedParameter& weights) {
-  return weights.parts.size() + (weights.passes_shape ? 1 : 0);
-}
-
 /// A kernel's parameters as its callers see them, with each run-time extent as "?".
 std::string describe(const compile::Interface& interface) {
   const auto one = [](const std::string& type, const std::vector<runtime::Formula>& shape) {
@@ -50,13 +46,13 @@ std::string describe(const compile::Interface& interface) {
   std::vector<std::string> parameters;
   auto weights = interface.quantized.begin();
   for (std::size_t at = 0; at < interface.signature.arguments.size();) {
-    if (weights != interface.quantized.end() && weights->position == parameters.size()) {
+    if (weights != interface.quantized.end() && weights->slot == at) {
       parameters.push_back(weights->name + (weights->repacking ? ": repacked " : ": ") +
                            one(weights->format, weights->shape));
-      at += slots_of(*weights++);
+      at += (weights++)->slots();
     } else {
       const Slot& slot = interface.signature.arguments[at++];
-      parameters.push_back(slot.name + (compile::is_output(slot) ? ": out " : ": ") +
+      parameters.push_back(slot.name + (runtime::is_written(slot) ? ": out " : ": ") +
                            one(slot.dtype, slot.shape));
     }
   }
@@ -144,14 +140,12 @@ class Packer {
       files_[stem + ".h"] = std::move(launcher.header);
     }
     build.floats = narrow_floats_in(compiled.plan.signature);
-    std::size_t extra_slots = 0;
     for (const compile::QuantizedParameter& weights : compiled.interface.quantized) {
-      runtime::ListedWeights& listed = build.weights.emplace_back(runtime::ListedWeights{
-          weights.name, weights.format, weights.shape, weights.position + extra_slots,
-          weights.parts, weights.passes_shape, weights.packing, nullptr});
-      extra_slots += slots_of(weights) - 1;
+      runtime::ListedWeights& listed = build.weights.emplace_back(
+          runtime::ListedWeights{weights.name, weights.format, weights.shape, weights.slot,
+                                 weights.parts, weights.passes_shape, weights.packing, nullptr});
       if (!weights.repacking) continue;
-      std::string& repacker = repackers_[{identifier, weights.position}];
+      std::string& repacker = repackers_[{identifier, build.weights.size()}];
       if (repacker.empty()) repacker = claim(identifier + " repack " + weights.name);
       listed.repack = std::make_shared<const runtime::Build>(add(repacker, weights.repacking()));
       build.plan.capabilities.features |= listed.repack->plan.capabilities.features;
@@ -166,7 +160,7 @@ class Packer {
   }
 
   emit::Names identifiers_{[](std::string_view) { return false; }};
-  /// By a kernel's identifier and a position, so that all its builds agree.
+  /// By a kernel's identifier and which of its weights it is, so that all its builds agree.
   std::map<std::pair<std::string, std::size_t>, std::string> repackers_;
   runtime::Manifest manifest_;
   Files files_;
@@ -187,7 +181,7 @@ void export_to(const std::filesystem::path& folder,
 
 void export_to(const std::filesystem::path& folder, const Kernel& kernel) {
   const std::vector<runtime::Slot>& slots = kernel.compiled().interface.signature.arguments;
-  const auto output = std::ranges::find_if(slots, compile::is_output);
+  const auto output = std::ranges::find_if(slots, runtime::is_written);
   export_to(folder, {{output != slots.end() ? output->name : "kernel", {kernel}}});
 }
 

@@ -20,8 +20,6 @@ bool may_be_left_off(const Slot& slot) {
   return slot.access == Access::Write || slot.access == Access::PartialWrite;
 }
 
-bool is_written(const Slot& slot) { return may_be_left_off(slot) || slot.access == Access::Update; }
-
 bool overlap(const Array& a, const Array& b) {
   if (a.device() != b.device() || a.nbytes() == 0 || b.nbytes() == 0) return false;
   const std::uintptr_t start_a = a.buffer().address();
@@ -213,6 +211,15 @@ Array allocate_output(const Slot& slot, Array::Shape shape, Device device, Strea
 }
 
 }  // namespace
+
+Device Call::first_device(Device otherwise) const {
+  for (const Argument& argument : arguments) {
+    if (const auto* given = std::get_if<Array>(&argument)) return given->device();
+  }
+  return otherwise;
+}
+
+bool is_written(const Slot& slot) { return may_be_left_off(slot) || slot.access == Access::Update; }
 
 Call bind(const Signature& signature, std::vector<Argument> arguments) {
   Call call{.symbols = {}, .arguments = std::move(arguments)};

@@ -1,7 +1,6 @@
 // Matching a call's arguments to a signature.
 //
-// The interpreter's path is `bind`, `allocate_outputs` on the host, and then `data()` and
-// `nbytes()` of each array. Compiled code goes through Executable, which does both itself.
+// The interpreter calls `bind` and `allocate_outputs`; for compiled code, Executable does.
 #pragma once
 
 #include <cstddef>
@@ -30,7 +29,12 @@ struct Call {
   std::vector<Argument> arguments;
 
   const Array& array(std::size_t position) const { return std::get<Array>(arguments[position]); }
+  /// Where its first array is, which is where the outputs that were left off go.
+  Device first_device(Device otherwise) const;
 };
+
+/// Whether a call changes that argument.
+bool is_written(const Slot& slot);
 
 /// Finds the symbols, and checks the arguments' number, types, shapes and overlaps, and that those
 /// not on the host are on one device. Throws ArgumentError; touches no memory.

@@ -188,13 +188,6 @@ class Run {
   std::vector<Dispatch> dispatches_;
 };
 
-Device first_array_device(const Call& call, Device otherwise) {
-  for (const Argument& argument : call.arguments) {
-    if (const auto* array = std::get_if<Array>(&argument)) return array->device();
-  }
-  return otherwise;
-}
-
 }  // namespace
 
 const Capabilities& capabilities_of(Device device) { return device.backend().capabilities(); }
@@ -211,7 +204,7 @@ std::vector<Argument> Executable::run(std::vector<Argument> arguments, Stream st
   Run run(*plan_, call, device, stream);
   const std::shared_ptr<Program> program = program_on(device);
   program->prepare(run.variant());
-  allocate_outputs(plan_->signature, call, first_array_device(call, device), stream, allocator);
+  allocate_outputs(plan_->signature, call, call.first_device(device), stream, allocator);
   run.launch(program);
   return std::move(call.arguments);
 }

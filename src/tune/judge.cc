@@ -184,7 +184,7 @@ Judge::Judge(const compile::Interface& interface, const std::vector<runtime::Arg
   schedule::TensorMap<Slack> slacks = find_slacks(interface.outputs);
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const runtime::Slot& slot = interface.signature.arguments[i];
-    if (!compile::is_output(slot)) continue;
+    if (!runtime::is_written(slot)) continue;
     const Array expected = std::get<Array>(arguments[i]).to(Device::host());
     const Slack slack = slacks[interface.storage[i]];
     outputs_.push_back(

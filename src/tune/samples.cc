@@ -139,13 +139,11 @@ Array unwritten(const Slot& slot, std::span<const std::int64_t> symbols) {
 void place_weights(const Kernel& kernel, const std::vector<Quantized>& weights,
                    std::vector<runtime::Argument>& arguments) {
   const Interface& interface = kernel.compiled().interface;
-  const std::vector<int> owners = owners_of_slots(interface);
   for (std::size_t i = 0; i < weights.size(); ++i) {
     const QuantizedParameter& parameter = interface.quantized[i];
     const Quantized packed =
         parameter.packing.empty() ? weights[i] : kernel.repack(parameter.tensor, weights[i]);
-    const auto first = std::ranges::find(owners, static_cast<int>(i)) - owners.begin();
-    std::ranges::copy(expand(parameter, &packed), arguments.begin() + first);
+    std::ranges::copy(expand(parameter, &packed), &arguments[parameter.slot]);
   }
 }
 
@@ -184,7 +182,7 @@ Samples::Samples(const Kernel& kernel, const Inputs& inputs, Device device) {
                           : is_input     ? random.array(interface.storage[i])
                                          : unwritten(slot, symbols);
       arguments[i] = array.to(device);
-      if (compile::is_output(slot)) written_bytes_ += array.nbytes();
+      if (runtime::is_written(slot)) written_bytes_ += array.nbytes();
     }
   }
   call_ = runtime::bind(interface.signature, std::move(arguments));
@@ -195,7 +193,7 @@ std::vector<runtime::Argument> Samples::run(const Kernel& kernel, bool simulate)
   std::vector<runtime::Argument> arguments = call_.arguments;
   place_weights(kernel, weights_, arguments);
   for (std::size_t i = 0; i < arguments.size(); ++i) {
-    if (!compile::is_output(compiled.interface.signature.arguments[i])) continue;
+    if (!runtime::is_written(compiled.interface.signature.arguments[i])) continue;
     arguments[i] = call_.array(i).to(call_.array(i).device());
   }
   return simulate ? compile::simulate(compiled, std::move(arguments))

@@ -93,16 +93,11 @@ std::vector<Parameter> parameters_of(const std::vector<Tensor>& outputs) {
 }
 
 std::vector<int> owners_of_slots(const compile::Interface& interface) {
-  std::vector<int> owners;
-  std::size_t extra = 0;
+  std::vector<int> owners(interface.signature.arguments.size(), -1);
   for (std::size_t i = 0; i < interface.quantized.size(); ++i) {
     const compile::QuantizedParameter& parameter = interface.quantized[i];
-    const std::size_t count = parameter.parts.size() + (parameter.passes_shape ? 1 : 0);
-    owners.resize(parameter.position + extra, -1);
-    owners.insert(owners.end(), count, static_cast<int>(i));
-    extra += count - 1;
+    std::fill_n(&owners[parameter.slot], parameter.slots(), static_cast<int>(i));
   }
-  owners.resize(interface.signature.arguments.size(), -1);
   return owners;
 }
 
