@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include "ir/rewrite.h"
-#include "ir/sizes.h"
+#include "runtime/backend.h"
 
 namespace lanewise::emit {
 namespace {
@@ -66,31 +66,27 @@ std::vector<BufferUse> buffer_uses(const ir::Kernel& kernel) {
   return uses;
 }
 
-std::int64_t shared_offset(const ir::Kernel& kernel, const ir::Buffer& buffer) {
+SharedLayout shared_layout(const ir::Kernel& kernel) {
   std::unordered_set<ir::Buffer> issued;
   ir::visit(kernel.body, [&](const ir::Stmt& stmt) {
     if (const auto* issue = std::get_if<ir::Issue>(&stmt)) {
       for (const ir::Place& place : issue->places) issued.insert(place.buffer);
     }
   });
-  const auto alignment = [&](const ir::Buffer& of) -> std::int64_t {
+  const auto alignment = [&](const ir::Buffer& of) -> std::size_t {
     return of->swizzle_bytes != 0 ? 1024 : issued.contains(of) ? 128 : 16;
-  };
-  const auto round_up = [](std::int64_t bytes, std::int64_t step) {
-    return ir::parts_of(bytes, step) * step;
   };
   std::vector<ir::Buffer> order = kernel.buffers;
   std::ranges::stable_sort(order, std::greater(), alignment);
-  std::int64_t offset = 0;
+  SharedLayout layout;
+  std::size_t offset = 0;
   for (const ir::Buffer& next : order) {
     if (next->space != ir::Space::Shared) continue;
-    offset = round_up(offset, alignment(next));
-    if (next == buffer) return offset;
+    layout.offsets[next] = offset = runtime::round_up(offset, alignment(next));
     offset += std::max<std::int64_t>(next->size, 1) * next->type.total_bits() / 8;
   }
-  return round_up(offset, 16);
+  layout.bytes = static_cast<std::int64_t>(runtime::round_up(offset, 16));
+  return layout;
 }
-
-std::int64_t shared_bytes(const ir::Kernel& kernel) { return shared_offset(kernel, nullptr); }
 
 }  // namespace lanewise::emit

@@ -1,7 +1,9 @@
 // What a kernel does with each of its buffers, which decides how the buffer is declared.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <unordered_map>
 #include <vector>
 
 #include "ir/program.h"
@@ -33,9 +35,13 @@ inline bool is_plain_variable(const ir::BufferNode& buffer) {
   return buffer.space == ir::Space::Local && buffer.size == 1;
 }
 
-/// Where a shared buffer starts, in bytes: at a multiple of 16, of 128 if an instruction touches
-/// it, and of 1024 if it is swizzled.
-std::int64_t shared_offset(const ir::Kernel& kernel, const ir::Buffer& buffer);
-std::int64_t shared_bytes(const ir::Kernel& kernel);
+struct SharedLayout {
+  /// Where each shared buffer starts, in bytes: at a multiple of 16, of 128 if an instruction
+  /// touches it, and of 1024 if it is swizzled.
+  std::unordered_map<ir::Buffer, std::size_t> offsets;
+  std::int64_t bytes = 0;
+};
+
+SharedLayout shared_layout(const ir::Kernel& kernel);
 
 }  // namespace lanewise::emit

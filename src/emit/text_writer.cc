@@ -30,7 +30,7 @@ Module TextWriter::write(const std::vector<ir::Kernel>& kernels) {
   // Functions come first, so that no buffer takes the name of a built-in that a later kernel calls.
   std::vector<Placement> placements;
   for (const ir::Kernel& kernel : kernels) {
-    module.entries.push_back({module_names_.claim_entry(kernel.name), shared_bytes(kernel)});
+    module.entries.push_back({module_names_.claim_entry(kernel.name), shared_layout(kernel).bytes});
     write_callees(placements.emplace_back(kernel.body));
   }
   for (std::size_t i = 0; i < kernels.size(); ++i) {

@@ -134,6 +134,7 @@ class CudaWriter final : public TextWriter {
   }
 
   void declare_buffers(const ir::Kernel& kernel, const std::vector<BufferUse>& uses) {
+    const SharedLayout shared = shared_layout(kernel);
     for (const BufferUse& use : uses) {
       const ir::BufferNode& buffer = *use.buffer;
       std::vector<View>& views = views_[use.buffer];
@@ -146,7 +147,7 @@ class CudaWriter final : public TextWriter {
                          std::max<std::int64_t>(buffer.size, 1)));
       } else if (buffer.space == ir::Space::Shared) {
         require_definition("extern __shared__ __align__(1024) uint4 shared_memory[];");
-        const std::int64_t offset = shared_offset(kernel, use.buffer) / 16;
+        const std::size_t offset = shared.offsets.at(use.buffer) / 16;
         declare_pointer(type_name(type), name,
                         offset == 0 ? "shared_memory" : fmt::format("shared_memory + {}", offset));
       }

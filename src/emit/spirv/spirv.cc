@@ -47,7 +47,8 @@ class SpirvWriter {
   Module write(const std::vector<ir::Kernel>& kernels) {
     Module module;
     for (const ir::Kernel& kernel : kernels) {
-      module.entries.push_back({entry_names_.claim_entry(kernel.name), shared_bytes(kernel)});
+      module.entries.push_back(
+          {entry_names_.claim_entry(kernel.name), shared_layout(kernel).bytes});
       write_kernel(kernel, module.entries.back().name);
     }
     // A program over empty tensors has no kernel, but a valid module has an entry point.
