@@ -6,6 +6,7 @@
 
 #include "emit/buffer_use.h"
 #include "ir/rewrite.h"
+#include "ir/stack.h"
 
 namespace lanewise::emit {
 namespace {
@@ -14,11 +15,6 @@ using ir::Op;
 
 /// Keeps lines readable, and far below the nesting that WGSL compilers allow.
 constexpr int kLargestTree = 7;
-
-/// `v.x` is as short as any name, so a use of a lane counts as a use of its vector.
-const Expr* skip_lane(const Expr& expr) {
-  return expr->op == Op::Lane ? expr->operands.data() : &expr;
-}
 
 }  // namespace
 
@@ -130,23 +126,12 @@ void Placement::use_operands(const ir::Stmt& stmt, int site) {
   }
 }
 
-// Without recursion: a chain of operations may be as long as the kernel.
 Placement::Value* Placement::use(const Expr& expr, int site) {
-  std::vector<std::pair<const Expr*, std::size_t>> path;
-  const auto enter = [&](const Expr& operand) {
-    const Expr& inner = *skip_lane(operand);
-    if (inner->op != Op::Const && find(inner) == nullptr) path.emplace_back(&inner, 0);
-  };
-  enter(expr);
-  while (!path.empty()) {
-    const Expr& current = *path.back().first;
-    if (const std::size_t next = path.back().second++; next < current->operands.size()) {
-      enter(current->operands[next]);
-    } else {
-      add_value(current);
-      path.pop_back();
-    }
-  }
+  ir::walk(
+      expr, [&](const Expr& node) { return node->op != Op::Const && find(node) == nullptr; },
+      [&](const Expr& node) {
+        if (node->op != Op::Lane) add_value(node);
+      });
   Value* value = find_operand(expr);
   if (value != nullptr) {
     ++value->uses;
@@ -173,9 +158,10 @@ Placement::Value* Placement::find(const Expr& expr) {
   return found == value_of_.end() ? nullptr : &values_[found->second];
 }
 
-/// Null for a constant.
+/// Null for a constant. `v.x` is as short as any name, so a lane stands for its vector.
 Placement::Value* Placement::find_operand(const Expr& operand) {
-  return operand->op == Op::Const ? nullptr : find(*skip_lane(operand));
+  if (operand->op == Op::Const) return nullptr;
+  return find(operand->op == Op::Lane ? operand->operands[0] : operand);
 }
 
 void Placement::choose_names() {

@@ -17,7 +17,7 @@
 #include <utility>
 
 #include "arith/analyzer.h"
-#include "ir/rewrite.h"
+#include "ir/sizes.h"
 #include "legalize/legalize.h"
 #include "legalize/words.h"
 
@@ -53,7 +53,7 @@ std::int64_t free_shared_bytes(const ir::Kernel& kernel, const runtime::Capabili
   std::int64_t bytes = target.limits.shared_bytes;
   for (const ir::Buffer& buffer : kernel.buffers) {
     if (buffer->space != ir::Space::Shared) continue;
-    bytes -= (buffer->size * buffer->type.total_bits() + 127) / 128 * 16;
+    bytes -= ir::parts_of(buffer->size * buffer->type.total_bits(), 128) * 16;
   }
   return bytes;
 }

@@ -15,16 +15,17 @@
 
 #include "arith/analyzer.h"
 #include "legalize/legalize.h"
+#include "schedule/indices.h"
 
 namespace lanewise::legalize {
 namespace {
+
+using schedule::ceil_div;
 
 constexpr int kAxes = 3;
 constexpr std::int64_t kNarrowIndexMax = std::numeric_limits<std::int32_t>::max();
 /// No launch of more blocks would ever end.
 constexpr std::int64_t kMostWideBlocks = std::int64_t{1} << 46;
-
-Expr ceil_div(const Expr& a, const Operand& b) { return floordiv(a + b - 1, b); }
 
 class GridFolder {
  public:

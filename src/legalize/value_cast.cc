@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "arith/interval.h"
 #include "format/bits.h"
 #include "format/codes.h"
 #include "format/parts.h"
@@ -16,6 +17,7 @@ namespace lanewise::legalize {
 namespace {
 
 using arith::Range;
+using arith::range_of;
 using format::as_float;
 using format::as_signed;
 using format::as_unsigned;

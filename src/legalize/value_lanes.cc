@@ -37,17 +37,6 @@ bool is_packed(const Value& value) {
 
 }  // namespace
 
-arith::Range range_of(DType type) {
-  if (type.is_bool()) return {0, 1};
-  if (type.is_float()) return {};
-  const bool is_signed = type.is_signed_integer();
-  const std::int64_t highest = type.bits() == 64
-                                   ? arith::Range::kUnbounded
-                                   : static_cast<std::int64_t>(ones(type.bits() - is_signed));
-  if (!is_signed) return {0, highest};
-  return {type.bits() == 64 ? -highest : -highest - 1, highest};
-}
-
 Expr scalar_of(DType type, const Lane& lane) {
   if (!is_field(type)) return lane.word;
   const int bits = type.bits();

@@ -18,8 +18,7 @@
 namespace lanewise::legalize {
 
 struct Lane {
-  /// For a narrow type, a uint32 in which the other bits may be anything. Otherwise the lane
-  /// itself.
+  /// For a narrow type, a uint32 whose other bits may be anything. Otherwise the lane itself.
   Expr word;
   /// Of the lowest bit; a multiple of the type's width.
   int offset = 0;
@@ -35,14 +34,11 @@ struct Value {
   /// Of one lane. Never the index type.
   DType type;
   std::vector<Lane> lanes;
-  /// Of an integer. The type's own, unless the operation that receives the value can use more.
+  /// Of an integer or a bool. Narrower than the type's own only for an operation that can use it.
   arith::Range range = {};
 };
 
 inline bool is_field(DType type) { return !type.is_bool() && type.bits() < kWordBits; }
-
-/// The values of an integer type. Its ends are unbounded where 64 bits pass a Range.
-arith::Range range_of(DType type);
 
 /// A lane as a machine scalar: a narrow integer as an int32 or uint32, a narrow float as its code.
 Expr scalar_of(DType type, const Lane& lane);

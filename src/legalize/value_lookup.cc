@@ -20,7 +20,7 @@ Expr word_for(Words words, const Expr& code, int entries) {
 
 }  // namespace
 
-Value look_up(Machine& /*machine*/, const Value& table, const Value& codes) {
+Value look_up(const Value& table, const Value& codes) {
   const int bits = table.type.bits();
   const int entries = kWordBits / bits;
   const auto count = std::ssize(table.lanes);

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "ir/op.h"
 #include "legalize/value_lanes.h"
 #include "legalize/value_machine.h"
 
@@ -12,10 +13,7 @@ namespace lanewise::legalize {
 
 using Operands = std::span<const Value>;
 
-inline bool is_test(ir::Op op) {
-  return op == ir::Op::Eq || op == ir::Op::Ne || op == ir::Op::Lt || op == ir::Op::Le ||
-         op == ir::Op::IsNan;
-}
+inline bool is_test(ir::Op op) { return ir::info_of(op).typing == ir::Typing::Test; }
 
 // value_integer.cc
 
@@ -26,7 +24,7 @@ Value dot_product(Machine& machine, const Value& a, const Value& b, const Value&
 // value_lookup.cc
 
 /// The lane of the constant `table` for each of the `codes`, or zero if it has none.
-Value look_up(Machine& machine, const Value& table, const Value& codes);
+Value look_up(const Value& table, const Value& codes);
 
 // value_float.cc
 

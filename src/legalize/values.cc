@@ -11,7 +11,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "format/bits.h"
+#include "arith/interval.h"
 #include "ir/evaluate.h"
 #include "ir/rewrite.h"
 #include "lanewise/error.h"
@@ -138,7 +138,7 @@ class ValueLegalizer {
       if (auto* let = std::get_if<ir::Let>(&stmt)) {
         lower_let(*let, out);
       } else if (auto* loop = std::get_if<ir::For>(&stmt)) {
-        const bool is_short = range(loop->extent).within(range_of(ir::int32()).min, INT32_MAX);
+        const bool is_short = arith::within(range(loop->extent), arith::kNarrowIndex);
         const DType counter = is_short ? ir::int32() : lane_type(loop->var->type);
         loop->extent = machine_.finish(value(loop->extent).lanes[0].word.astype(counter));
         loop->var = rename(loop->var, counter);
@@ -196,7 +196,7 @@ class ValueLegalizer {
   }
 
   arith::Range range(const Expr& expr) {
-    const arith::Range most = range_of(lane_type(expr->type));
+    const arith::Range most = arith::range_of(lane_type(expr->type));
     if (!expr->type.is_integer()) return most;
     const arith::Range known = analyzer_.range(expr);
     return {std::clamp(known.min, most.min, most.max), std::clamp(known.max, most.min, most.max)};
@@ -247,10 +247,11 @@ class ValueLegalizer {
     std::vector<Value> operands;
     for (const Expr& operand : expr->operands) {
       Value& added = operands.emplace_back(value(operand));
-      added.range = uses_ranges(op) ? range(operand) : range_of(added.type);
+      if (added.type.is_float()) continue;
+      added.range = uses_ranges(op) ? range(operand) : arith::range_of(added.type);
     }
     if (op == Op::Where) return select(operands[0], Operands(operands).subspan(1));
-    if (op == Op::Lookup) return look_up(machine_, operands[0], operands[1]);
+    if (op == Op::Lookup) return look_up(operands[0], operands[1]);
     if (op == Op::Dot4) return dot_product(machine_, operands[0], operands[1], operands[2]);
     if (op == Op::Cast || op == Op::CastSaturate) {
       return cast(machine_, operands[0], type, op == Op::CastSaturate);

@@ -8,9 +8,7 @@ namespace {
 
 using ir::Op;
 
-Expr reinterpret(const Expr& value, DType type) {
-  return value.dtype() == type ? value : ir::make(Op::Reinterpret, type, value);
-}
+Expr reinterpret(const Expr& value, DType type) { return ir::make(Op::Reinterpret, type, value); }
 
 /// Whether one unsigned integer narrower than a word has the size of `type`.
 bool fits_narrow_integer(DType type) {
@@ -64,7 +62,6 @@ Expr unpack_words(const Words& words, DType type) {
 }
 
 Words lanes_of(const Expr& vector) {
-  if (!vector.dtype().is_vector()) return {vector};
   Words lanes;
   for (int lane = 0; lane < vector.dtype().lanes(); ++lane) {
     lanes.push_back(ir::make_lane(vector, lane));

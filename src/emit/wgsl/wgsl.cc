@@ -164,9 +164,7 @@ class WgslWriter final : public TextWriter {
   std::string import_instruction(const ir::Function& function,
                                  const ir::Spelling& spelling) override {
     if (spelling.wgsl.empty()) throw InternalError(function.name + " has no spelling in WGSL");
-    if (const std::string& directive = spelling.wgsl_directive; !directive.empty()) {
-      require_directive(directive.ends_with(';') ? directive : directive + ';');
-    }
+    if (!spelling.wgsl_directive.empty()) require_directive(spelling.wgsl_directive);
     module_names().claim(spelling.wgsl);
     return spelling.wgsl;
   }
