@@ -10,7 +10,6 @@
 //                                        y = Y[t0 - k]
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <span>
 #include <string_view>

@@ -26,9 +26,8 @@ constexpr std::string_view kCudaNames =
     "atomicAdd atomicAnd atomicOr blockDim blockIdx gridDim threadIdx warpSize float2 float4 "
     "int2 int4 uint2 uint4 make_float2 make_float4 make_int2 make_int4 make_uint2 make_uint4 "
     "max min main std shared_memory TensorMap wrapping_abs ceil ceilf cos cosf erf erff exp expf "
-    "fabs "
-    "fabsf floor floorf fmax fmaxf fmin fminf log logf rint rintf rsqrt rsqrtf sin sinf tanh "
-    "tanhf";
+    "fabs fabsf floor floorf fmax fmaxf fmin fminf log logf rint rintf rsqrt rsqrtf sin sinf "
+    "tanh tanhf";
 
 constexpr std::string_view kWgslKeywords =
     "alias break case const const_assert continue continuing default diagnostic discard else "

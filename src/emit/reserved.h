@@ -9,7 +9,7 @@ namespace lanewise::emit {
 /// the emitter itself refers to.
 bool is_reserved_in_cuda(std::string_view identifier);
 
-/// Keywords, reserved words, and the predeclared types, enumerants and functions.
+/// Keywords, reserved words, and the predeclared names that the emitter itself refers to.
 bool is_reserved_in_wgsl(std::string_view identifier);
 
 }  // namespace lanewise::emit

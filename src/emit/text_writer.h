@@ -2,7 +2,6 @@
 // their names and the indentation; a language says how each is spelled.
 #pragma once
 
-#include <memory>
 #include <string>
 #include <string_view>
 #include <unordered_map>

@@ -11,8 +11,8 @@
 //    that has an Atomic is all 32-bit integers, and its plain loads and stores are spelled as
 //    atomic ones;
 //  - no AllReduce, predicate or count, and a grid within the target's limits;
-//  - no CastSaturate, Broadcast, Dot4, IsNan or DivRn, and no node whose operands are all
-//  constants.
+//  - no CastSaturate, Broadcast, Dot4, Lookup, IsNan, AddRn, MulRn or DivRn, and no operation whose
+//    operands are all constants, but for a Vector, a Call or the cast that a narrow Store takes.
 //
 // The other ops are used only where each language's plain operator or built-in is right whenever
 // the result matters: FloorDiv and FloorMod on a non-negative dividend and a positive divisor,

@@ -1,5 +1,6 @@
-// Needs a logical kernel. NVIDIA's Vulkan driver drops a conversion to float16 whose result the
-// same thread widens again, so the instruction is for values that only a matrix unit reads:
+// Needs and keeps a logical kernel. Where the target converts to float16 by an instruction, casts
+// whose results only a matrix unit reads get that. No others may: NVIDIA's Vulkan driver drops a
+// conversion whose result the same thread widens again.
 //
 //   tile[i] = cast<float16x2>(v)     becomes     tile[i] = reinterpret(OpFConvert(v[0], v[1]))
 #include <unordered_set>

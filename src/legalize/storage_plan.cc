@@ -189,8 +189,7 @@ BufferPlan plan_buffer(const ir::Kernel& kernel, const ir::Buffer& buffer, Uses&
                          });
 
   int unit = kWordBits;
-  // Memory that may end within a word can be reached in narrow units only, whatever is switched
-  // off.
+  // Memory that may end within a word needs narrow units, whatever is switched off.
   const bool has_views = target.has(global ? Feature::GlobalViews : Feature::SharedViews);
   if (!local && (has_views || plan.padded < kWordBits)) {
     if (!global) {

@@ -1,7 +1,5 @@
 #include "legalize/value_tidy.h"
 
-#include <bit>
-
 #include "format/bits.h"
 #include "ir/evaluate.h"
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <set>
 #include <string>
 
@@ -15,6 +16,9 @@ namespace {
 
 using ir::Op;
 using runtime::Feature;
+
+constexpr std::array kLogicalOps = {Op::CastSaturate, Op::Broadcast, Op::Dot4,  Op::Lookup,
+                                    Op::IsNan,        Op::AddRn,     Op::MulRn, Op::DivRn};
 
 bool is_word(DType type) {
   return type == ir::int32() || type == ir::uint32() || type == ir::float32();
@@ -99,7 +103,7 @@ class LegalVerifier {
       const bool narrowed = store != nullptr && ir::same(operand, store->value) &&
                             is_narrow(operand.dtype()) && operand->op == Op::Cast &&
                             operand->operands[0].dtype() == ir::uint32();
-      // Casting a constant down is the one node that may have only constant operands.
+      // The cast may be of a constant: no literal has a narrow type.
       check(narrowed ? operand->operands[0] : operand);
     });
   }
@@ -125,9 +129,8 @@ class LegalVerifier {
     require(is_value(expr.dtype()), expr, "has a type that the target lacks");
     const std::vector<Expr>& operands = expr->operands;
     const Op op = expr->op;
-    require(op != Op::CastSaturate && op != Op::Broadcast && op != Op::Dot4 && op != Op::IsNan &&
-                op != Op::DivRn,
-            expr, "is an operation that no emitter spells");
+    require(std::ranges::count(kLogicalOps, op) == 0, expr,
+            "is an operation that no emitter spells");
     if (op == Op::Call) check(*expr->function);
     if (op != Op::Vector && op != Op::Lane && op != Op::Call && op != Op::Var) {
       const auto is_vector = [](const Expr& e) { return e.dtype().is_vector(); };

@@ -1,6 +1,5 @@
 #include "legalize/words.h"
 
-#include <algorithm>
 #include <bit>
 
 namespace lanewise::legalize {

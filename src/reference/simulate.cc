@@ -1,7 +1,7 @@
 // Translates a kernel's statements into the interpreter's code, and runs it.
+#include <algorithm>
 #include <utility>
 
-#include "ir/rewrite.h"
 #include "reference/host.h"
 #include "reference/issues.h"
 #include "reference/launch.h"

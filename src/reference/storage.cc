@@ -1,6 +1,5 @@
 #include "reference/storage.h"
 
-#include <algorithm>
 #include <bit>
 #include <cstring>
 

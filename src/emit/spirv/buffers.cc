@@ -60,9 +60,11 @@ Id Buffers::declare_view(const BufferUse& use, DType type, std::uint32_t binding
   out_.decorate(variable, Decoration::DescriptorSet, {0});
   out_.decorate(variable, Decoration::Binding, {binding});
   if (use.may_overlap || (use.written && several)) out_.decorate(variable, Decoration::Aliased);
-  if (use.is_constant()) out_.decorate(variable, Decoration::Restrict);
-  // Drivers read a NonWritable buffer through a cache that does not see stores.
-  if (use.is_constant()) out_.decorate(variable, Decoration::NonWritable);
+  if (use.is_constant()) {
+    out_.decorate(variable, Decoration::Restrict);
+    // Drivers read a NonWritable buffer through a cache that does not see stores.
+    out_.decorate(variable, Decoration::NonWritable);
+  }
   // A barrier orders only the accesses to coherent buffers. In Vulkan's model, each says so.
   if (coherent && !out_.has_vulkan_model()) out_.decorate(variable, Decoration::Coherent);
   return variable;

@@ -86,21 +86,11 @@ std::string glsl_name(std::uint32_t number) {
     GLSLstd450##name, #name \
   }
   static const std::unordered_map<std::uint32_t, std::string_view> names = {
-      NAMED(RoundEven),    NAMED(Trunc),
-      NAMED(FAbs),         NAMED(SAbs),
-      NAMED(Floor),        NAMED(Ceil),
-      NAMED(Sin),          NAMED(Cos),
-      NAMED(Tanh),         NAMED(Exp),
-      NAMED(Log),          NAMED(Exp2),
-      NAMED(Log2),         NAMED(Sqrt),
-      NAMED(InverseSqrt),  NAMED(FMin),
-      NAMED(UMin),         NAMED(SMin),
-      NAMED(FMax),         NAMED(UMax),
-      NAMED(SMax),         NAMED(NMin),
-      NAMED(NMax),         NAMED(Fma),
-      NAMED(PackHalf2x16), NAMED(UnpackHalf2x16),
-      NAMED(FindILsb),     NAMED(FindSMsb),
-      NAMED(FindUMsb)};
+      NAMED(RoundEven),     NAMED(FAbs),        NAMED(SAbs), NAMED(Floor), NAMED(Ceil),
+      NAMED(Sin),           NAMED(Cos),         NAMED(Tanh), NAMED(Exp),   NAMED(Log),
+      NAMED(Sqrt),          NAMED(InverseSqrt), NAMED(FMin), NAMED(UMin),  NAMED(SMin),
+      NAMED(FMax),          NAMED(UMax),        NAMED(SMax), NAMED(Fma),   NAMED(PackHalf2x16),
+      NAMED(UnpackHalf2x16)};
 #undef NAMED
   const auto found = names.find(number);
   return found != names.end() ? std::string(found->second) : std::to_string(number);
