@@ -217,6 +217,21 @@ def test_narrow_outputs(units, dtype, most, columns):
 
 
 @on_both
+@pytest.mark.parametrize(
+    ("dtype", "finish"),
+    [
+        ("float16", lambda x, library: library.isnan(x)),
+        ("int8", lambda x, library: (x >> 24).astype("uint8")),
+    ],
+)
+def test_an_epilogue_sees_the_sign_of_a_total(units, dtype, finish):
+    A, B, Total = product(64, 64, 64, dtype)
+    Y = lw.compute((64, 64), lambda i, j: finish(Total[i, j], lw))
+    a, b = sample(dtype, 64, 64), sample(dtype, 65, 64)[1:]
+    assert_equal(units.build(Y, [A, B, Y])(a, b), finish(times(a, b).astype(str(Total.dtype)), np))
+
+
+@on_both
 def test_a_residual_may_be_updated_in_place(units):
     A, B, Total = product(70, 72, 64, "float16")
     R = lw.placeholder((70, 72), "float16", name="R")

@@ -7,6 +7,9 @@ namespace lanewise::legalize {
 SignTracker::SignTracker(const ir::Block& body) {
   ir::visit(body, [&](const ir::Stmt& stmt) {
     if (const ir::Address* to = ir::written_by(stmt)) ++buffers_[to->buffer].doubtful;
+    if (const auto* issue = std::get_if<ir::Issue>(&stmt)) {
+      for (const ir::Place& place : issue->places) buffers_[place.buffer].is_issued = true;
+    }
   });
 }
 
@@ -29,6 +32,7 @@ void SignTracker::cross(const ir::Block& block) {
 bool SignTracker::is_clear(const ir::Address& from) const {
   const auto found = buffers_.find(from.buffer);
   if (found == buffers_.end() || from.buffer->space == ir::Space::Global) return false;
+  if (found->second.is_issued) return false;
   const std::optional<std::int64_t> word = ir::as_int(from.index);
   return found->second.doubtful == 0 || (word && found->second.clear_now.contains(*word));
 }

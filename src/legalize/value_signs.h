@@ -29,6 +29,8 @@ class SignTracker {
     int doubtful = 0;
     /// Of a local buffer, the words that were last set to a clear value.
     std::set<std::int64_t> clear_now;
+    /// Whether an instruction has a place in it, and so may write anything there.
+    bool is_issued = false;
   };
 
   std::unordered_map<ir::Buffer, Writes> buffers_;
