@@ -1,12 +1,15 @@
 // Weights that are too large for one binding, as several matrices of fewer rows. The format's own
-// definition, at both sizes, shows along which axis of each stored tensor the rows lie.
+// definition, at both sizes, shows along which axis of each stored tensor the rows lie, and whether
+// a part that is cut there still decodes to its rows of the whole.
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>
 #include <numeric>
 #include <ranges>
+#include <unordered_map>
 
+#include "arith/analyzer.h"
 #include "blocks/decoding.h"
 #include "blocks/weights.h"
 #include "ir/rewrite.h"
@@ -27,47 +30,104 @@ std::int64_t bits_from(const Tensor& tensor, std::size_t first) {
   return bits;
 }
 
-/// Whether `matrix` picks the place along `axis` of `stored` by the column too.
-bool mixes_columns(const Tensor& matrix, const Tensor& stored, std::size_t axis) {
-  const auto& stage = std::get<ir::Compute>(matrix->definition);
-  return ir::contains(stage.body, [&](const Expr& node) {
-    return node->op == ir::Op::Read && node->tensor == stored &&
-           ir::uses(node->operands[axis], stage.axes[1]);
-  });
+[[noreturn]] void refuse_cut(const Tensor& whole, std::string_view flaw) {
+  throw ArgumentError(fmt::format(
+      "The weights are too large for one binding, and {} cannot be cut between rows: {}. Make "
+      "several matrices of fewer rows.",
+      ir::decoding_of(whole)->format, flaw));
 }
 
-/// The stored tensor `name` of `part`, which starts at row `first` of `whole`.
-Array slice(const Array& array, const std::string& name, const Tensor& whole, const Tensor& part,
-            std::int64_t first) {
-  const Tensor& large = ir::decoding_of(whole)->storage.at(name);
-  const Tensor& small = ir::decoding_of(part)->storage.at(name);
-  const auto differs = std::ranges::mismatch(large.shape(), small.shape(), ir::same).in1;
-  if (differs == large.shape().end()) return array;
-  const std::size_t axis = differs - large.shape().begin();
-  const std::int64_t rows = *ir::as_int(whole.shape()[0]);
-  const std::int64_t stride = bits_from(large, axis);
-  const std::int64_t taken = bits_from(small, axis);
-  const auto scaled = [&](std::int64_t count) { return static_cast<__int128>(stride) * count; };
-  if (bits_from(large, axis + 1) != bits_from(small, axis + 1) ||
-      mixes_columns(whole, large, axis) ||
-      scaled(*ir::as_int(part.shape()[0])) != static_cast<__int128>(taken) * rows ||
-      scaled(first) % (rows * 8) != 0 || (stride | taken) % 8 != 0) {
-    throw ArgumentError(fmt::format(
-        "The weights are too large for one binding, and {} of {} cannot be cut between rows. Make "
-        "several matrices of fewer rows.",
-        name, ir::decoding_of(whole)->format));
+/// Where a part's stored tensor lies in that of the whole.
+struct Cut {
+  Tensor large;
+  std::size_t axis = 0;
+  std::int64_t start = 0;
+};
+/// By the part's tensor.
+using Cuts = std::unordered_map<const ir::TensorNode*, Cut>;
+
+/// For `part`, which starts at row `first` of `whole`.
+Cuts find_cuts(const Tensor& whole, const Tensor& part, std::int64_t first) {
+  const __int128 rows = *ir::as_int(whole.shape()[0]);
+  const __int128 own_rows = *ir::as_int(part.shape()[0]);
+  Cuts cuts;
+  for (const auto& [name, small] : ir::decoding_of(part)->storage) {
+    const Tensor& large = ir::decoding_of(whole)->storage.at(name);
+    Cut& cut = cuts[small.get()] = {large};
+    const auto differs = std::ranges::mismatch(large.shape(), small.shape(), ir::same).in1;
+    if (differs == large.shape().end()) continue;
+    cut.axis = differs - large.shape().begin();
+    const __int128 extent = *ir::as_int(*differs);
+    cut.start = static_cast<std::int64_t>(extent * first / rows);
+    const std::int64_t step = bits_from(large, cut.axis + 1);
+    if (step != bits_from(small, cut.axis + 1) ||
+        extent * own_rows != *ir::as_int(small.shape()[cut.axis]) * rows ||
+        (cut.start * step | bits_from(large, cut.axis) | bits_from(small, cut.axis)) % 8 != 0) {
+      refuse_cut(whole, fmt::format("no axis of {} has whole bytes for each part", name));
+    }
   }
-  const auto start = static_cast<std::int64_t>(scaled(first) / rows);
-  const std::int64_t runs = bits_from(large, 0) / stride;
-  const Array result = Array::empty("uint8", {runs * taken / 8}, Device::host());
-  for (std::int64_t run = 0; run < runs; ++run) {
-    std::memcpy(static_cast<std::byte*>(result.data()) + run * taken / 8,
-                static_cast<const std::byte*>(array.data()) + (run * stride + start) / 8,
-                taken / 8);
-  }
+  return cuts;
+}
+
+/// The bytes of `small`, from those of `cut.large`. Both are on the host.
+Array slice(const Array& array, const Cut& cut, const Tensor& small) {
+  if (std::ranges::equal(cut.large.shape(), small.shape(), ir::same)) return array;
+  const std::int64_t stride = bits_from(cut.large, cut.axis) / 8;
+  const std::int64_t taken = bits_from(small, cut.axis) / 8;
+  const std::int64_t start = cut.start * bits_from(small, cut.axis + 1) / 8;
   Array::Shape shape = array.shape();
-  shape[axis] = *ir::as_int(small.shape()[axis]);
-  return result.view(array.type(), shape);
+  shape[cut.axis] = *ir::as_int(small.shape()[cut.axis]);
+  const Array result = Array::empty(array.type(), shape, Device::host());
+  for (std::int64_t run = 0; run * taken < bits_from(small, 0) / 8; ++run) {
+    std::memcpy(static_cast<std::byte*>(result.data()) + run * taken,
+                static_cast<const std::byte*>(array.data()) + run * stride + start, taken);
+  }
+  return result;
+}
+
+/// An element of `matrix`, as an expression that reads stored tensors only.
+Expr element_of(const Tensor& matrix, const Expr& row, const Expr& column) {
+  std::unordered_map<const ir::TensorNode*, Expr> bodies;
+  const auto inlined = [&](const Expr& node) {
+    if (!bodies.contains(node->tensor.get())) return node;
+    ir::ExprMap<Expr> position;
+    for (const Expr& axis : std::get<ir::Compute>(node->tensor->definition).axes) {
+      position.emplace(axis, node->operands[position.size()].astype(ir::int32()));
+    }
+    return ir::substitute(bodies.at(node->tensor.get()), position);
+  };
+  for (const Tensor& tensor : ir::in_dependency_order({matrix})) {
+    if (const auto* stage = std::get_if<ir::Compute>(&tensor->definition)) {
+      bodies.emplace(tensor.get(), ir::rewrite(stage->body, inlined));
+    }
+  }
+  return inlined(ir::make_read(matrix, {row, column}));
+}
+
+/// Whether each row of `part` is proved to be that of `whole`, counted from `first`.
+bool decodes_alike(const Tensor& whole, const Tensor& part, std::int64_t first, const Cuts& cuts) {
+  arith::Analyzer analyzer;
+  const auto as_index = [&](const Expr& value) {
+    return analyzer.simplify(value.astype(ir::index_type()));
+  };
+  // Only indices have a normal form, so every integer passes through one.
+  const auto normal = [&](const Expr& node) {
+    if (node->op != ir::Op::Read) {
+      const bool is_integer = node->type.is_integer() && !node->type.is_vector();
+      return is_integer ? as_index(node).astype(node->type) : node;
+    }
+    const auto found = cuts.find(node->tensor.get());
+    const Cut cut = found != cuts.end() ? found->second : Cut{node->tensor};
+    std::vector<Expr> index;
+    for (const Expr& entry : node->operands) {
+      index.push_back(as_index(as_index(entry) + (index.size() == cut.axis ? cut.start : 0)));
+    }
+    return ir::make_read(cut.large, std::move(index));
+  };
+  const Expr row = ir::make_counter("row", as_index(part.shape()[0]));
+  const Expr column = ir::make_counter("column", as_index(part.shape()[1]));
+  return ir::same(ir::rewrite(element_of(part, row, column), normal),
+                  ir::rewrite(element_of(whole, row + first, column), normal));
 }
 
 }  // namespace
@@ -113,8 +173,14 @@ std::vector<Quantized> split_rows(const Quantized& whole, std::int64_t other_byt
     Description own = description;
     own.shape = {std::min(each, rows - first), columns};
     const Tensor part = define_decoding(format, {own.shape[0], columns}, "w", false);
-    NamedArrays arrays = on_host;
-    for (auto& [name, array] : arrays) array = slice(array, name, repacked.source, part, first);
+    const Cuts cuts = find_cuts(repacked.source, part, first);
+    if (!decodes_alike(repacked.source, part, first, cuts)) {
+      refuse_cut(part, "a row's values depend on where it lies in the matrix");
+    }
+    NamedArrays arrays;
+    for (const auto& [name, small] : ir::decoding_of(part)->storage) {
+      arrays.emplace(name, slice(on_host.at(name), cuts.at(small.get()), small));
+    }
     parts.emplace_back(std::make_shared<Weights>(std::move(own), std::move(arrays)));
   }
   return parts;
