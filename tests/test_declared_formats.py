@@ -60,6 +60,86 @@ def test_a_format_of_several_tensors_takes_options_and_gets_linear():
     assert {"by column", "by hand", "q4_k"} <= set(lw.formats())
 
 
+def flat(by_columns):
+    def decode(rows, columns, options):
+        Codes = lw.placeholder((rows * columns,), "int8", name="codes")
+        Matrix = lw.reshape(Codes, (columns, rows) if by_columns else (rows, columns))
+        return lw.compute(
+            (rows, columns), lambda i, j: Matrix[(j, i) if by_columns else (i, j)].astype("float32")
+        )
+
+    return decode
+
+
+def of_codes(value):
+    def decode(rows, columns, options):
+        Codes = lw.placeholder((rows, columns), "int8", name="codes")
+        return lw.compute((rows, columns), lambda i, j: value(Codes, i, j).astype("float32"))
+
+    return decode
+
+
+CODES = np.random.default_rng(0).integers(-100, 100, (120, 128), np.int8)
+
+
+def in_parts(name, decode):
+    lw.declare_format(lw.TensorFormat(name, decode))
+    small = lw.Target("vulkan:baseline", limits={"buffer_bytes": 9000})
+    return lw.quantized({"codes": CODES.ravel()}, name, CODES.shape, small)
+
+
+@pytest.mark.needs("vulkan")
+@pytest.mark.parametrize(
+    ("name", "decode", "wanted"),
+    [
+        ("flat rows", flat(by_columns=False), CODES),
+        (
+            "odd rows halved",
+            of_codes(lambda Codes, i, j: Codes[i, j] >> (i % 2).astype("int8")),
+            CODES >> np.arange(120)[:, None] % 2,
+        ),
+    ],
+)
+def test_a_declared_format_is_split_by_rows(name, decode, wanted):
+    np.testing.assert_array_equal(lw.ops.dequantize(in_parts(name, decode)).numpy(), wanted)
+
+
+@pytest.mark.needs("vulkan")
+@pytest.mark.parametrize(
+    ("name", "decode"),
+    [
+        ("flat columns", flat(by_columns=True)),
+        ("triangle", of_codes(lambda Codes, i, j: lw.where(j <= i, Codes[i, j], 0))),
+        ("upside down", of_codes(lambda Codes, i, j: Codes[Codes.shape[0] - 1 - i, j])),
+        ("stored order", of_codes(lambda Codes, i, j: Codes[Codes[i, 0] & 63, j])),
+    ],
+)
+def test_a_split_that_would_change_the_values_is_refused(name, decode):
+    w = in_parts(name, decode)
+    with pytest.raises(lw.ArgumentError, match="cannot be cut between rows"):
+        lw.ops.dequantize(w)
+    with pytest.raises(lw.ArgumentError, match="cannot be cut between rows"):
+        lw.ops.linear(np.ones(128, np.float32), w)
+
+
+def test_a_stored_tensor_of_unknown_size_is_refused():
+    Table = lw.placeholder((lw.var("entries"),), "float32", name="table")
+    lw.declare_format(
+        lw.TensorFormat("any table", of_codes(lambda Codes, i, j: Table[Codes[i, j]]))
+    )
+    arrays = {"codes": CODES, "table": np.ones(256, np.float32)}
+    with pytest.raises(lw.ArgumentError, match="the shape of table uses a var"):
+        lw.quantized(arrays, "any table", CODES.shape, "reference")
+
+
+def test_a_tensor_beside_the_blocks_is_not_taken_for_their_bytes():
+    Scale = lw.placeholder((), "float32", name="scale")
+    declare("scaled", decode=lambda block, e: block["a", e].astype("float32") * Scale[()])
+    arrays = {"data": np.uint8([3, 5]), "scale": np.float32([[2]])}
+    w = lw.quantized(arrays, "scaled", (1, 2), "reference")
+    assert lw.ops.dequantize(w).numpy().tolist() == [[6, 10]]
+
+
 def declare(name="new", elements=2, size=2, fields=(("a", 0, "int8", 2),), decode=None):
     decode = decode or (lambda block, e: block["a", e].astype("float32"))
     lw.declare_format(lw.BlockFormat(name, elements, size, fields, decode))

@@ -79,12 +79,20 @@ Tensor declared_matrix(const Format& format, const Expr& rows, const Expr& colum
           "decode must give a tensor from compute, with the shape (rows, columns)");
   require(matrix.dtype() == ir::float32(),
           fmt::format("decode gives {}. Convert it to float32 with astype", matrix.dtype().name()));
+  const auto has_own_var = [&](const Expr& extent) {
+    return ir::contains(extent, [&](const Expr& node) {
+      return node->op == Op::Var && !ir::uses(rows, node) && !ir::uses(columns, node);
+    });
+  };
   Copier copier(name + ".");
   for (const Tensor& tensor : ir::in_dependency_order({matrix})) {
     const Tensor copy = copier.copy(tensor, std::make_shared<const ir::Decoding>());
     if (std::holds_alternative<ir::Placeholder>(tensor->definition)) {
       require(decoding.storage.emplace(tensor.name(), copy).second,
               fmt::format("two stored tensors are called {}. Rename one", tensor.name()));
+      require(!std::ranges::any_of(tensor.shape(), has_own_var),
+              fmt::format("the shape of {} uses a var. Build it from rows, columns and options",
+                          tensor.name()));
       continue;
     }
     const auto* stage = std::get_if<ir::Compute>(&tensor->definition);

@@ -94,7 +94,8 @@ NamedArrays fitted(NamedArrays arrays, Format& format, const Array::Shape& shape
                                  : fmt::to_string(fmt::join(std::views::keys(arrays), ", "))));
   }
   for (auto& [name, array] : arrays) {
-    if (const int elements = format.record->elements; elements > 0 && array.shape().size() == 2) {
+    const int elements = format.record->elements;
+    if (elements > 0 && name == kData && array.shape().size() == 2) {
       // Bytes may come with one block in each row.
       const std::int64_t count = *ir::as_int(storage.at(name).shape()[0]) * shape.back() / elements;
       if (array.shape()[0] == count) array = array.view(array.type(), {array.size()});
