@@ -76,6 +76,11 @@ def test_an_impossible_target_is_refused(name, adjustments, message):
         lw.Target(name, **adjustments)
 
 
+def test_a_baseline_takes_its_own_limits_and_more_processors():
+    limits = lw.Target("webgpu:baseline").limits | {"processors": 170}
+    assert lw.Target("webgpu:baseline", limits=limits).limits == limits
+
+
 def test_each_language_has_its_source_and_binary():
     cuda, vulkan, webgpu = map(cast, DEVICELESS[1:])
     assert "__global__" in cuda.source

@@ -48,7 +48,8 @@ constexpr runtime::Limits kPortableCeiling = {.threads = 1024,
                                               .buffer_bytes = std::int64_t{1} << 32,
                                               .grid_x = std::numeric_limits<std::int32_t>::max(),
                                               .grid_yz = std::numeric_limits<std::int32_t>::max(),
-                                              .subgroup_size = 128};
+                                              .subgroup_size = 128,
+                                              .processors = 1 << 10};
 
 /// What a name stands for.
 struct Resolved {
@@ -170,6 +171,7 @@ void set_features(Resolved& target, const std::string& name, const Target::Featu
 void set_limits(Resolved& target, const std::string& name, const Target::Limits& limits) {
   for (const auto& [limit, value] : limits) {
     const LimitRow& row = find_limit(limit);
+    if (value == target.has.limits.*row.member) continue;  // Even an unknown subgroup size, 0.
     const std::int64_t most = target.ceiling.limits.*row.member;
     if (value < row.least || value > most) {
       throw TargetError(fmt::format("{} cannot have {} = {}. It allows {} to {}.", name, limit,
