@@ -1,42 +1,26 @@
 #include "arith/analyzer.h"
 
-#include <utility>
-
 #include "arith/scope.h"
 
 namespace lanewise::arith {
 
-class Analyzer::Engine {
- public:
-  std::shared_ptr<Context> context;
-  Scope* scope;
-};
-
-Analyzer::Analyzer() {
-  auto context = std::make_shared<Context>();
-  Scope* root = &context->scopes.emplace_back(*context, nullptr);
-  engine_ = std::make_unique<Engine>(Engine{std::move(context), root});
-}
-
-Analyzer::Analyzer(std::unique_ptr<Engine> engine) : engine_(std::move(engine)) {}
-Analyzer::~Analyzer() = default;
-Analyzer::Analyzer(Analyzer&&) noexcept = default;
-Analyzer& Analyzer::operator=(Analyzer&&) noexcept = default;
+Analyzer::Analyzer()
+    : context_(std::make_shared<Context>()),
+      scope_(&context_->scopes.emplace_back(*context_, nullptr)) {}
 
 Analyzer Analyzer::assuming(const Expr& fact) const {
-  return Analyzer(
-      std::make_unique<Engine>(Engine{engine_->context, &engine_->scope->assuming(fact)}));
+  Analyzer inner = *this;
+  inner.scope_ = &scope_->assuming(fact);
+  return inner;
 }
 
-Expr Analyzer::simplify(const Expr& expr) { return engine_->scope->simplify(expr); }
+Expr Analyzer::simplify(const Expr& expr) { return scope_->simplify(expr); }
 
 bool Analyzer::proves(const Expr& condition) { return ir::is_int(simplify(condition), 1); }
 
-Range Analyzer::range(const Expr& expr) { return engine_->scope->best_range(simplify(expr)); }
+Range Analyzer::range(const Expr& expr) { return scope_->best_range(simplify(expr)); }
 
-Congruence Analyzer::congruence(const Expr& index) {
-  return engine_->scope->congruence(simplify(index));
-}
+Congruence Analyzer::congruence(const Expr& index) { return scope_->congruence(simplify(index)); }
 
 std::int64_t Analyzer::alignment(const Expr& index, std::int64_t limit) {
   const Congruence known = congruence(index);

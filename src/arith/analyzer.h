@@ -28,14 +28,14 @@ struct Congruence {
   std::int64_t remainder = 0;
 };
 
+struct Context;
+class Scope;
+
 /// Answers questions from the bounds that variables carry and from the facts that it was given.
 /// It remembers its answers, so keep one for many questions.
 class Analyzer {
  public:
   Analyzer();
-  ~Analyzer();
-  Analyzer(Analyzer&&) noexcept;
-  Analyzer& operator=(Analyzer&&) noexcept;
 
   /// An analyzer that also knows that the scalar bool `fact` holds.
   Analyzer assuming(const Expr& fact) const;
@@ -52,10 +52,8 @@ class Analyzer {
   std::int64_t alignment(const Expr& index, std::int64_t limit);
 
  private:
-  class Engine;
-  explicit Analyzer(std::unique_ptr<Engine> engine);
-
-  std::unique_ptr<Engine> engine_;
+  std::shared_ptr<Context> context_;
+  Scope* scope_;
 };
 
 }  // namespace lanewise::arith

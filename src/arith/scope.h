@@ -19,8 +19,6 @@
 
 namespace lanewise::arith {
 
-class Scope;
-
 struct Traits {
   /// One bit for each variable that a node depends on, through bounds too. Variables share bits.
   std::uint64_t variables = 0;

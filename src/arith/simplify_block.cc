@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "arith/analyzer.h"
 #include "ir/rewrite.h"
 
 namespace lanewise::arith {
@@ -202,10 +203,6 @@ void prune(ir::Block& block, ir::ExprSet& used) {
 
 ir::Block simplify(const ir::Block& block) {
   Analyzer analyzer;
-  return simplify(block, analyzer);
-}
-
-ir::Block simplify(const ir::Block& block, Analyzer& analyzer) {
   ir::Block result;
   BlockSimplifier().simplify(block, analyzer, result);
   ir::ExprSet used;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "arith/analyzer.h"
 #include "ir/program.h"
 
 namespace lanewise::arith {
@@ -9,7 +8,5 @@ namespace lanewise::arith {
 /// branches, predicates, counts, checks, empty loops, and loads that nothing uses. Lets are
 /// substituted.
 ir::Block simplify(const ir::Block& block);
-/// The same, under the facts that `analyzer` was given.
-ir::Block simplify(const ir::Block& block, Analyzer& analyzer);
 
 }  // namespace lanewise::arith

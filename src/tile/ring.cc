@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "arith/analyzer.h"
 #include "arith/simplify_block.h"
 #include "ir/rewrite.h"
 #include "target/transfers.h"
