@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 
+#include "ir/evaluate.h"
 #include "ir/node.h"
 #include "ir/number.h"
 #include "ir/print.h"
@@ -21,19 +21,6 @@ struct Whole {
   std::uint64_t magnitude;
 };
 
-/// A double that rounds to `type` as the integer itself does. Below float64, the bits that a double
-/// cannot hold are kept as one sticky bit, so that no false tie arises.
-double rounds_alike(Whole number, DType type) {
-  std::uint64_t magnitude = number.magnitude;
-  const int excess = static_cast<int>(std::bit_width(magnitude)) - 53;
-  if (excess > 0 && type != ir::float64()) {
-    const std::uint64_t lost = magnitude & ((std::uint64_t{1} << excess) - 1);
-    magnitude = (magnitude - lost) | (lost != 0 ? std::uint64_t{1} << excess : 0);
-  }
-  const auto value = static_cast<double>(magnitude);
-  return number.negative ? -value : value;
-}
-
 Expr float_literal(double value, DType type) {
   if (!type.is_float()) {
     throw DefinitionError(
@@ -45,7 +32,11 @@ Expr float_literal(double value, DType type) {
 }
 
 Expr whole_literal(Whole number, DType type) {
-  if (type.is_float()) return float_literal(rounds_alike(number, type), type);
+  const std::uint64_t bits = number.negative ? 0 - number.magnitude : number.magnitude;
+  if (type.is_float()) {
+    const ir::LaneOp convert(ir::Op::Cast, type, ir::integer(64, number.negative));
+    return ir::make_bits(type, convert(bits));
+  }
   const bool is_signed = type.is_signed_integer();
   const int value_bits = type.is_bool() ? 1 : type.bits() - (is_signed ? 1 : 0);
   const std::uint64_t highest = ~std::uint64_t{0} >> (64 - value_bits);
@@ -57,7 +48,7 @@ Expr whole_literal(Whole number, DType type) {
         number.negative ? "-" : "", number.magnitude, type.name(), is_signed ? "-" : "", deepest,
         highest));
   }
-  return ir::make_bits(type, number.negative ? 0 - number.magnitude : number.magnitude);
+  return ir::make_bits(type, bits);
 }
 
 DType leading_type(std::span<const Operand> operands, bool prefer_float) {
