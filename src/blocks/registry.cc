@@ -50,6 +50,10 @@ class Registry {
   std::map<std::string, Record> records_;
 };
 
+bool is_format(const std::string& name) {
+  return Registry::instance().find(name.substr(0, name.find(':'))) != nullptr;
+}
+
 bool is_dtype(const std::string& name) {
   try {
     return DType(name).lanes() > 0;
@@ -92,10 +96,6 @@ std::string Format::name() const {
     text += fmt::format("{}{}={}", std::exchange(separator, ','), option, value);
   }
   return text;
-}
-
-bool is_format(const std::string& name) {
-  return Registry::instance().find(name.substr(0, name.find(':'))) != nullptr;
 }
 
 Format find_format(const std::string& name) {

@@ -32,7 +32,6 @@ struct Format {
   std::string name() const;
 };
 
-bool is_format(const std::string& name);
 /// Throws DefinitionError for an unknown format or option.
 Format find_format(const std::string& name);
 

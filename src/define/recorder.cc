@@ -10,6 +10,7 @@
 #include "define/operand.h"
 #include "ir/print.h"
 #include "ir/rewrite.h"
+#include "ir/sizes.h"
 #include "lanewise/error.h"
 
 namespace lanewise::define {
@@ -25,8 +26,8 @@ constexpr std::int64_t kMaxArraySize = std::int64_t{1} << 30;
 /// Up to this many stores clear a local array without a loop, which keeps it in registers.
 constexpr std::int64_t kMaxClearingStores = 128;
 
-/// How many elements fill a 32-bit word, or one.
-int word_lanes(DType type) { return std::max(32 / type.bits(), 1); }
+/// How many elements fill a word, or one.
+int word_lanes(DType type) { return std::max(ir::kWordBits / type.bits(), 1); }
 
 std::int64_t extent_of(const Expr& counter) { return *ir::as_int(counter->variable->extent); }
 
@@ -109,7 +110,7 @@ int Recorder::add_array(ir::Space space, const Shape& shape, DType type, const s
   }
   const bool is_local = space == ir::Space::Local;
   // Whole words are cleared without first reading memory that has no value.
-  if (is_local) size = (size + word_lanes(type) - 1) / word_lanes(type) * word_lanes(type);
+  if (is_local) size = ir::parts_of(size, word_lanes(type)) * word_lanes(type);
   // The tensor lets messages count in elements after the buffer has become words.
   const int position =
       add({name, space, type.element(), size, placeholder(shape, type, name)}, extents, type);

@@ -83,8 +83,7 @@ Quotient divide_doubles(const Expr& dividend, const Expr& divisor) {
   return result;
 }
 
-}  // namespace
-
+/// The number `magnitude * 2^scale`. Only the lowest `width` bits of `magnitude` may be set.
 Parts normalize(const Expr& negative, const Expr& magnitude, const Expr& scale, int width) {
   const int bits = magnitude->type.bits();
   const Expr lead = leading_bit(magnitude, width);
@@ -94,6 +93,8 @@ Parts normalize(const Expr& negative, const Expr& magnitude, const Expr& scale, 
   }
   return {negative, scale + lead, significand, ir::make_bool(false), ir::make_bool(false)};
 }
+
+}  // namespace
 
 Parts split_code(const FloatFormat& format, const Expr& code) {
   const Codes codes(format);

@@ -23,8 +23,6 @@ struct Parts {
   Expr is_zero() const { return (significand == 0) & ~infinite; }
 };
 
-/// The number `magnitude * 2^scale`. Only the lowest `width` bits of `magnitude` may be set.
-Parts normalize(const Expr& negative, const Expr& magnitude, const Expr& scale, int width);
 /// `code` is a uint32, or a uint64 for float64. Bits above the code may be anything.
 Parts split_code(const FloatFormat& format, const Expr& code);
 /// `integer` has 32 or 64 bits.

@@ -167,7 +167,8 @@ void add_paired_arithmetic(std::vector<Row>& rows) {
   }
 }
 
-/// ptxas finds neither by itself. It folds a repeated half into the instruction that uses it.
+/// ptxas finds none of these by itself: with two constants it makes two instructions of a `lop3`.
+/// It folds a repeated half into the instruction that uses it.
 void add_bit_moves(std::vector<Row>& rows) {
   const DType word = ir::uint32();
   rows.push_back({"mask_and_flip",
@@ -175,6 +176,11 @@ void add_bit_moves(std::vector<Row>& rows) {
                   [](Arguments x) { return (x[0] & x[1]) ^ x[2]; },
                   std::nullopt,
                   ptx("lop3.b32 %0, %1, %2, %3, 0x6a;", "rrrr")});
+  rows.push_back({"and_or",
+                  {word, word, word},
+                  [](Arguments x) { return (x[0] & x[1]) | x[2]; },
+                  std::nullopt,
+                  ptx("lop3.b32 %0, %1, %2, %3, 0xea;", "rrrr")});
   for (const int half : {0, 1}) {
     rows.push_back(
         {fmt::format("repeat_half_{}", half),
@@ -213,10 +219,6 @@ const std::vector<Row>& table() {
                    [](Arguments x) { return exp(x[0] * std::numbers::ln2); },
                    std::nullopt,
                    ptx("ex2.approx.ftz.f32 %0, %1;", "ff")});
-    // With two constants, ptxas would make two instructions of it.
-    all.push_back({"and_or", std::vector(3, ir::uint32()),
-                   [](Arguments x) { return (x[0] & x[1]) | x[2]; }, std::nullopt,
-                   ptx("lop3.b32 %0, %1, %2, %3, 0xea;", "rrrr")});
     return all;
   }();
   return rows;

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "ir/number.h"
+#include "ir/sizes.h"
 
 namespace lanewise::target {
 namespace {
@@ -79,7 +80,7 @@ std::optional<std::pair<DType, DType>> ptx_operands(Unit unit, const Product& pr
 }
 
 MatrixShape mma_shape(DType a, DType b, DType total) {
-  const int each = 32 / a.bits();
+  const int each = ir::kWordBits / a.bits();
   const std::vector<ir::Digit> threads = {{4, 1, each}, {8, 0, 1}};
   return {16,
           8,
