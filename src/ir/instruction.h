@@ -44,8 +44,7 @@ enum class Effect : std::uint8_t {
 
   // A signal is 8 bytes of shared memory. Its phase ends, and the next begins, once `count`
   // arrivals and all the bytes that they announced have come. Whoever waits for that sees what the
-  // arriving
-  // threads did before, and the fetched bytes.
+  // arriving threads did before, and the fetched bytes.
 
   /// Sets the `count` of the signal at the place. A barrier must follow before its use.
   InitSignal,
@@ -55,7 +54,7 @@ enum class Effect : std::uint8_t {
   /// Waits until the phase of the uint32 operand's parity has ended; one of parity 1 counts as
   /// ended at the start. While it waits, threads in the other arm of an If around it run on.
   Wait,
-  /// A barrier among the threads of one subgroup.
+  /// A barrier within each subgroup; or, if `count` is not 0, among the first `count` threads.
   Converge,
   /// A barrier among all the threads of the cluster, which shows them each other's new signals.
   Meet,

@@ -158,7 +158,7 @@ struct Stmt
 
 // A host expression is computed for each call, in integers that do not overflow. It is made of
 // constants, variables of role Extent and Scalar, casts among integers (which do nothing), + - * //
-// %, Min, Max, comparisons, And, Or, Not and Where.
+// %, Neg, Min, Max, comparisons, And, Or, Not and Where.
 
 /// A value that the launch passes to the kernel.
 struct Parameter {
