@@ -191,7 +191,8 @@ Expr share_vectors(State& state, Stage& host, int loop, const Plan& plan) {
 
   const std::vector<Expr> reads = reads_in(plan.element);
   const std::string name = (reads.empty() ? host.name() : reads.back()->tensor->name) + ".shared";
-  Stage& shared = add_shared(state, host, loop, name, axes, ir::substitute(plan.element, inside));
+  Stage& shared = add_shared(state, host, loop, name, axes, ir::substitute(plan.element, inside),
+                             host.reducer->needed);
   shared.padding = plan.padding_bytes() * 8 / plan.element->type.bits();
   return ir::make_read(shared.tensor, index).astype(ir::float32());
 }

@@ -34,17 +34,11 @@ std::optional<Operands> mixed_operands(const Reducer& reducer, const Contraction
 
 /// The sum of `term` over the reduction of `stage`, with those of its axes that change the term.
 Stage sums_of(const Stage& stage, const Expr& term) {
-  std::vector<Expr> axes;
-  std::vector<Expr> shape;
-  for (const Expr& axis : stage.axes) {
-    if (!ir::uses(term, axis)) continue;
-    axes.push_back(axis);
-    shape.push_back(axis->variable->extent);
-  }
+  std::vector<Expr> axes = stage.axes;
+  std::erase_if(axes, [&](const Expr& axis) { return !ir::uses(term, axis); });
   Reducer reducer = *stage.reducer;
   reducer.term = term;
-  Stage sums = make_stage(make_internal_tensor(stage.name() + ".sums", shape, term->type), axes,
-                          reducer.total, reducer);
+  Stage sums = make_stage(stage.name() + ".sums", axes, reducer.total, reducer);
   sums.needed = stage.needed;
   excuse_when_empty(sums, stage);
   return sums;

@@ -77,14 +77,13 @@ Expr stage_operand(State& state, Stage& host, int loop, const Expr& value,
 
   arith::Analyzer analyzer;
   std::vector<Expr> axes;
-  std::vector<Expr> shape;
   std::vector<Expr> index;
   ir::ExprMap<Expr> inside;
   for (const std::vector<Expr>& group : groups) {
-    shape.push_back(group.size() == 1 ? group[0]->variable->extent
-                                      : ir::make_int(ir::int32(), estimate(group)));
-    axes.push_back(ir::make_var(
-        ir::int32(), {group.back()->variable->name, ir::Role::Axis, Expr(), shape.back()}));
+    const Expr extent =
+        group.size() == 1 ? group[0]->variable->extent : ir::make_int(ir::int32(), estimate(group));
+    axes.push_back(
+        ir::make_var(ir::int32(), {group.back()->variable->name, ir::Role::Axis, Expr(), extent}));
     Expr rest = position_of(axes.back());
     Expr position = ir::make_index(0);
     Expr stride = ir::make_index(1);
@@ -99,9 +98,8 @@ Expr stage_operand(State& state, Stage& host, int loop, const Expr& value,
   }
   const std::vector<Expr> reads = reads_in(value);
   const std::string name = (reads.empty() ? host.name() : reads.back()->tensor->name) + ".shared";
-  const Expr body = with_positions(ir::substitute(value, inside), analyzer);
-  Stage stage = make_stage(make_internal_tensor(name, shape, body->type), axes, body);
-  return ir::make_read(add_shared_at(state, host, loop, std::move(stage), needed).tensor, index);
+  const Expr body = ir::substitute(value, inside);
+  return ir::make_read(add_shared(state, host, loop, name, axes, body, needed).tensor, index);
 }
 
 void stage_scales(State& state, Stage& host, int loop, const Expr& row, const Expr& column) {

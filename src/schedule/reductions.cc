@@ -196,25 +196,21 @@ class Normalizer {
 
   Expr make_stage_of(const Expr& reduce, const std::vector<Expr>& axes, bool needed) {
     std::vector<Expr> own_axes;
-    std::vector<Expr> shape;
     std::vector<Expr> index;
     ir::ExprMap<Expr> renamed;
     for (const Expr& axis : axes) {
       const Expr& own = own_axes.emplace_back(make_axis(axis, ir::Role::Axis));
       const Expr start = first_value(axis);
-      shape.push_back(axis->variable->extent);
       index.push_back(ir::is_int(start, 0) ? axis : axis - start);
       renamed.emplace(axis, ir::is_int(start, 0) ? own : own + start);
     }
     auto [reducer, value] = to_reducer(ir::substitute(reduce, renamed));
     reducer.term = with_positions(reducer.term, analyzer_);
     reducer.needed = needed;
-    const Tensor tensor = make_internal_tensor(
-        fmt::format("{}.{}", stage_.name(), ir::name_of(kind_of(reduce))), shape, reduce->type);
-    Stage part = make_stage(tensor, own_axes, value, std::move(reducer));
+    const std::string name = fmt::format("{}.{}", stage_.name(), ir::name_of(kind_of(reduce)));
+    Stage part = make_stage(name, own_axes, value, std::move(reducer));
     excuse_when_empty(part, stage_);
-    state_.add(std::move(part), &stage_);
-    return ir::make_read(tensor, std::move(index));
+    return ir::make_read(state_.add(std::move(part), &stage_).tensor, std::move(index));
   }
 
   State& state_;

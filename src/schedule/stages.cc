@@ -70,12 +70,11 @@ Stage& cache_write(State& state, Stage& stage, ir::Space space) {
   const std::string step = fmt::format("cache_write({}, \"{}\")", stage.name(), name_of(space));
   require_compute(stage, step);
   require(!stage.shaped && !stage.inlined, step, "it must come before other steps on that stage.");
-  const Tensor tensor = make_internal_tensor(name, stage.tensor->shape, stage.tensor->type);
-  Stage cache = make_stage(tensor, stage.axes, stage.body, std::exchange(stage.reducer, {}));
+  Stage cache = make_stage(name, stage.axes, stage.body, std::exchange(stage.reducer, {}));
   cache.space = space;
   cache.step = step;
   arith::Analyzer analyzer;
-  stage.body = read_at(tensor, stage.axes, analyzer);
+  stage.body = read_at(cache.tensor, stage.axes, analyzer);
   reset_reduce_loops(stage);
   return state.add(std::move(cache), &stage);
 }
@@ -116,13 +115,12 @@ Stage& rfactor(State& state, Stage& stage, int loop) {
   for (Bound& limit : partial.within) limit.value = ir::substitute(limit.value, bound);
   for (const Tail& tail : tails) partial.within.push_back(tail.bound);
 
-  std::vector<Expr> shape(axes.size());
-  std::ranges::transform(axes, shape.begin(), [](const Expr& e) { return e->variable->extent; });
-  const Tensor tensor = make_internal_tensor(stage.name() + ".partial", shape, partial.total->type);
-  Stage& factored = state.add(make_stage(tensor, axes, partial.total, partial), &stage);
+  Stage& factored =
+      state.add(make_stage(stage.name() + ".partial", axes, partial.total, partial), &stage);
 
   axes[0] = make_axis(axes[0], ir::Role::ReduceAxis);
-  stage.reducer = {partial.op, read_at(tensor, axes, analyzer), {axes[0]}, {}, partial.total};
+  const Expr term = read_at(factored.tensor, axes, analyzer);
+  stage.reducer = {partial.op, term, {axes[0]}, {}, partial.total};
   reset_reduce_loops(stage);
   // Splitting only served to make the partial results.
   stage.shaped = !stage.relations.empty() || has_guest(state, stage) ||
@@ -132,7 +130,10 @@ Stage& rfactor(State& state, Stage& stage, int loop) {
   return factored;
 }
 
-Stage& add_shared_at(State& state, Stage& host, int loop, Stage stage, bool needed) {
+Stage& add_shared(State& state, Stage& host, int loop, const std::string& name,
+                  const std::vector<Expr>& axes, const Expr& value, bool needed) {
+  arith::Analyzer analyzer;
+  Stage stage = make_stage(name, axes, with_positions(value, analyzer));
   stage.space = ir::Space::Shared;
   stage.needed = needed;
   stage.step = fmt::format("The default schedule of {}", host.name());

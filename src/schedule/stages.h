@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "schedule/state.h"
@@ -15,7 +16,8 @@ Stage& cache_read(State& state, const Tensor& tensor, ir::Space space,
 Stage& cache_write(State& state, Stage& stage, ir::Space space);
 Stage& rfactor(State& state, Stage& stage, int loop);
 /// A shared stage of a default schedule, placed at a loop of its host.
-Stage& add_shared_at(State& state, Stage& host, int loop, Stage stage, bool needed);
+Stage& add_shared(State& state, Stage& host, int loop, const std::string& name,
+                  const std::vector<Expr>& axes, const Expr& value, bool needed);
 
 void compute_at(const State& state, Stage& stage, Stage& host, std::optional<int> loop);
 void compute_inline(const State& state, Stage& stage);

@@ -63,17 +63,17 @@ bool State::is_output(const Tensor& tensor) const {
   return std::ranges::find(outputs, tensor) != outputs.end();
 }
 
-Tensor make_internal_tensor(std::string name, std::vector<Expr> shape, DType type) {
-  return ir::make_tensor({std::move(name), std::move(shape), type, ir::Placeholder{}});
-}
-
 Expr make_axis(const Expr& like, ir::Role role) {
   return ir::make_var(ir::int32(), {like->variable->name, role, Expr(), like->variable->extent});
 }
 
-Stage make_stage(Tensor tensor, std::vector<Expr> axes, Expr body, std::optional<Reducer> reducer) {
+Stage make_stage(std::string name, std::vector<Expr> axes, Expr body,
+                 std::optional<Reducer> reducer) {
+  std::vector<Expr> shape(axes.size());
+  std::ranges::transform(axes, shape.begin(), [](const Expr& e) { return e->variable->extent; });
   Stage stage;
-  stage.tensor = std::move(tensor);
+  stage.tensor =
+      ir::make_tensor({std::move(name), std::move(shape), body->type, ir::Placeholder{}});
   stage.axes = std::move(axes);
   stage.body = std::move(body);
   stage.reducer = std::move(reducer);
@@ -89,8 +89,7 @@ Stage make_copy(const Tensor& source, std::string name) {
     axes.push_back(ir::make_var(ir::int32(), {axis_name, ir::Role::Axis, Expr(), extent}));
     index.push_back(position_of(axes.back()));
   }
-  return make_stage(make_internal_tensor(std::move(name), source->shape, source->type), axes,
-                    ir::make_read(source, std::move(index)));
+  return make_stage(std::move(name), axes, ir::make_read(source, std::move(index)));
 }
 
 void reset_loops(Stage& stage) {

@@ -189,12 +189,11 @@ struct State {
   TensorMap<std::list<Stage>::iterator> positions_;
 };
 
-/// A tensor that only a schedule knows: its stage alone says what it holds.
-Tensor make_internal_tensor(std::string name, std::vector<Expr> shape, DType type);
 /// An axis with the name and the extent of `like`, which starts at zero.
 Expr make_axis(const Expr& like, ir::Role role);
-/// A stage with one loop for each of its axes.
-Stage make_stage(Tensor tensor, std::vector<Expr> axes, Expr body,
+/// A stage with one loop for each of its axes. Its tensor is a placeholder that only the schedule
+/// knows: the stage alone says what it holds.
+Stage make_stage(std::string name, std::vector<Expr> axes, Expr body,
                  std::optional<Reducer> reducer = {});
 /// A stage whose elements are those of `source`.
 Stage make_copy(const Tensor& source, std::string name);

@@ -1,6 +1,5 @@
 #include "schedule/tables.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "ir/evaluate.h"
@@ -56,20 +55,11 @@ int whole_factor(const Table& table) {
   return 0;
 }
 
-Stage& add_shared(State& state, Stage& host, int loop, const std::string& name,
-                  const std::vector<Expr>& axes, const Expr& value) {
-  arith::Analyzer analyzer;
-  std::vector<Expr> shape(axes.size());
-  std::ranges::transform(axes, shape.begin(), [](const Expr& e) { return e->variable->extent; });
-  Stage stage = make_stage(make_internal_tensor(name, shape, value->type), axes,
-                           with_positions(value, analyzer));
-  return add_shared_at(state, host, loop, std::move(stage), host.reducer->needed);
-}
-
 Expr share_table(State& state, Stage& host, int loop, const Table& table, int factor) {
   // Entries of a word each lie in different banks, whichever the threads ask for.
   const Expr entry = factor == 0 ? table.entry : (table.entry * factor).astype(ir::int32());
-  const Stage& shared = add_shared(state, host, loop, host.name() + ".table", {table.axis}, entry);
+  const Stage& shared = add_shared(state, host, loop, host.name() + ".table", {table.axis}, entry,
+                                   host.reducer->needed);
   Expr read = ir::make_read(shared.tensor, {table.index});
   if (factor == 0) return read;
   const Expr whole = read.astype(ir::integer(8, true)).astype(ir::float32());

@@ -2,8 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
-#include <vector>
 
 #include "schedule/state.h"
 
@@ -23,9 +21,5 @@ int whole_factor(const Table& table);
 /// Places the table at a loop, and returns what stands for the weight. Unless `factor` is 0, that
 /// is an int8 over it.
 Expr share_table(State& state, Stage& host, int loop, const Table& table, int factor = 0);
-
-/// A new shared stage at a loop of the host's sum.
-Stage& add_shared(State& state, Stage& host, int loop, const std::string& name,
-                  const std::vector<Expr>& axes, const Expr& value);
 
 }  // namespace lanewise::schedule
