@@ -9,6 +9,7 @@
 #include "ir/rewrite.h"
 #include "ir/sizes.h"
 #include "schedule/indices.h"
+#include "schedule/widths.h"
 #include "target/transfers.h"
 
 namespace lanewise::schedule {
@@ -17,7 +18,6 @@ namespace {
 using layout::Digits;
 
 constexpr int kHalfBits = 16;
-constexpr int kAccessBits = 128;
 /// What one fetch takes along an axis.
 constexpr int kLongestLine = 256;
 

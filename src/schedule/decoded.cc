@@ -7,18 +7,16 @@
 #include "ir/rewrite.h"
 #include "schedule/products.h"
 #include "schedule/shape.h"
+#include "schedule/widths.h"
 
 namespace lanewise::schedule {
 namespace {
 
 using ir::Op;
 
-constexpr int kWordBits = 32;
 constexpr int kCodeBits = 8;
 /// Whole numbers up to this stay exact through sums of a group's products.
 constexpr std::int64_t kLargestWhole = 1024;
-/// Bounds the walks below, which follow a term as a tree.
-constexpr std::int64_t kLargestStage = 512;
 constexpr int kDeepestCodes = 8;
 
 /// A sum of multiples of narrow reads, and of an int32 that a group shares.

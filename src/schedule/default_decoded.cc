@@ -19,8 +19,7 @@ namespace {
 
 using ir::Op;
 
-constexpr std::int64_t kAccessBytes = 16;
-constexpr std::int64_t kSubgroup = 32;
+constexpr std::int64_t kAccessBytes = kAccessBits / 8;
 constexpr std::int64_t kFewestRows = 16;
 /// From here on, tiles of floats decode each weight fewer times.
 constexpr std::int64_t kManyVectors = 64;

@@ -15,7 +15,6 @@ namespace {
 
 using target::Unit;
 
-constexpr std::int64_t kLargestStage = 512;
 /// Blocks that run together take this many columns of tiles, so that they share operands in L2.
 constexpr std::int64_t kPatchColumns = 8;
 /// The fewest steps of the ring for which a part of a split sum is worth a block.
@@ -31,9 +30,6 @@ constexpr std::int64_t kScaleBytes = 12 << 10;
 constexpr std::int64_t kLongSum = 2048;
 /// A side of several axes is fused unless its longest is at least this long.
 constexpr std::int64_t kLongSide = 1024;
-/// Smaller subgroups are the vector lanes of a small processor. They have few registers, and
-/// lavapipe takes seconds to compile a few dozen of their instructions.
-constexpr int kWideSubgroup = 32;
 
 /// The largest divisor of `number` up to `most`.
 std::int64_t divisor_of(std::int64_t number, std::int64_t most) {
@@ -100,7 +96,7 @@ std::optional<Plan> plan_on(Unit unit, const Stage& stage, const Contraction& ax
                                    64, 64, static_cast<int>(depth)},
                                   target);
     if (!shape || depth * shape->a.type.bits() > row_bits) continue;
-    if (shape->threads < kWideSubgroup && depth > std::max(2 * shape->depth, 16)) continue;
+    if (shape->threads < kSubgroup && depth > std::max(2 * shape->depth, 16)) continue;
     const auto changes = [&](const Expr& scale) {
       return std::ranges::any_of(stage.reducer->axes,
                                  [&](const Expr& k) { return ir::uses(scale, k); });
@@ -139,7 +135,7 @@ void size_side(Side& side, std::int64_t least, std::int64_t each, std::int64_t g
 
 void size_tiles(Plan& plan, const runtime::Capabilities& target) {
   const ir::MatrixShape& shape = plan.shape;
-  if (shape.threads < kWideSubgroup) {
+  if (shape.threads < kSubgroup) {
     size_side(plan.rows, shape.rows, shape.rows, 4);
     size_side(plan.columns, 2 * shape.columns, 2 * shape.columns, 2);
     return;

@@ -17,7 +17,6 @@ namespace {
 constexpr std::int64_t kRepeats = 4;
 /// The vectors of a row that a thread may keep in registers.
 constexpr std::int64_t kMostKept = 8;
-constexpr std::int64_t kSubgroup = 32;
 /// The nodes that lanes and repeats may multiply a body to.
 constexpr std::int64_t kLargestBody = 4096;
 /// The results that a thread may accumulate at once.

@@ -25,9 +25,6 @@ constexpr std::int64_t kShare = 32;
 constexpr std::int64_t kDepth = 64;
 constexpr std::int64_t kBlocksOnProcessor = 4;
 constexpr std::int64_t kFewestSteps = 4;
-/// Smaller subgroups are the vector lanes of a small processor, which takes seconds to compile a
-/// few dozen instructions.
-constexpr int kWideSubgroup = 32;
 
 struct Strips {
   Expr vector;
@@ -67,7 +64,7 @@ std::optional<Strips> plan_strips(const Stage& stage, const runtime::Capabilitie
       target);
   if (!shape || shape->b.type.bits() != 16) return std::nullopt;
 
-  const bool is_wide = shape->threads >= kWideSubgroup;
+  const bool is_wide = shape->threads >= kSubgroup;
   Strips strips = {stage.axes[0], stage.axes[1], *shape,
                    std::gcd(length, is_wide ? kDepth : kShare)};
   strips.depth = choose(stage, "depth", strips.depth, doublings(kShare, std::gcd(length, 512)));

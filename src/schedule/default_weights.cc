@@ -21,7 +21,6 @@ namespace {
 
 using target::Unit;
 
-constexpr std::int64_t kLargestStage = 512;
 /// The terms that a thread loads at a time. At 4 bits they are two accesses for its two rows.
 constexpr std::int64_t kDepth = 128;
 constexpr std::int64_t kLeastDepth = 32;

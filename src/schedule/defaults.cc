@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 #include <ranges>
 
 #include "schedule/loops.h"
@@ -15,8 +14,6 @@ namespace {
 constexpr std::int64_t kBlockThreads = 256;
 /// What a thread needs of shared memory to exchange the widest type.
 constexpr std::int64_t kExchangeBytes = 16;
-constexpr int kAccessBits = 128;
-constexpr int kWordBits = 32;
 /// A reduction this short is a few operations of one thread.
 constexpr std::int64_t kShortReduction = 8;
 /// Enough blocks to fill a large device.
@@ -132,16 +129,6 @@ std::int64_t block_threads(const runtime::Capabilities& target) {
       std::max<std::int64_t>(target.limits.shared_bytes / kExchangeBytes, 1);
   const std::int64_t most = std::min({kBlockThreads, target.limits.threads, fitting});
   return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(most)));
-}
-
-std::int64_t access_lanes(DType type) {
-  return std::max<std::int64_t>(kAccessBits / power_of_two(type.total_bits()), 1);
-}
-
-std::int64_t word_lanes(DType type) { return kWordBits / std::gcd(kWordBits, type.total_bits()); }
-
-std::int64_t power_of_two(std::int64_t value) {
-  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(value)));
 }
 
 int fuse_outermost(Stage& stage, const std::vector<Expr>& axes) {

@@ -7,6 +7,7 @@
 #include "schedule/choices.h"
 #include "schedule/fusion.h"
 #include "schedule/shape.h"
+#include "schedule/widths.h"
 
 namespace lanewise::schedule {
 
@@ -56,12 +57,6 @@ std::int64_t assume_rows(State& state, const Expr& axis, const std::vector<std::
 
 /// The threads of a default block: a power of two.
 std::int64_t block_threads(const runtime::Capabilities& target);
-/// The lanes of `type` that fill the widest access.
-std::int64_t access_lanes(DType type);
-/// The fewest lanes of `type` that make whole words.
-std::int64_t word_lanes(DType type);
-/// The first from `value` up.
-std::int64_t power_of_two(std::int64_t value);
 /// Moves the loops of these axes outside all others, and returns them fused.
 int fuse_outermost(Stage& stage, const std::vector<Expr>& axes);
 int fuse_outermost(Stage& stage, const std::vector<int>& fused);

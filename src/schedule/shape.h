@@ -23,6 +23,8 @@ bool is_constant(const std::vector<Expr>& axes);
 std::int64_t estimate(const std::vector<Expr>& axes);
 /// The number of distinct nodes in its expressions.
 std::int64_t size_of(const Stage& stage);
+/// A stage of more nodes is not searched for a product's parts, as that follows a term as a tree.
+inline constexpr std::int64_t kLargestStage = 512;
 
 /// Whether it holds a reduction that runs as a plain loop.
 bool has_plain_reduction(const Stage& stage);

@@ -17,6 +17,7 @@
 #include "format/bits.h"
 #include "schedule/decoded.h"
 #include "schedule/products.h"
+#include "schedule/widths.h"
 
 namespace lanewise::tile {
 namespace {
@@ -24,9 +25,9 @@ namespace {
 using format::ones;
 using schedule::Codes;
 using schedule::Decoded;
+using schedule::kWordBits;
 using schedule::times;
 
-constexpr int kWordBits = 32;
 constexpr int kByteBits = 8;
 constexpr int kMantissaBits = 23;
 

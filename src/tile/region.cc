@@ -11,8 +11,8 @@
 #include "ir/rewrite.h"
 #include "ir/sizes.h"
 #include "lanewise/error.h"
-#include "schedule/defaults.h"
 #include "schedule/shape.h"
+#include "schedule/widths.h"
 #include "tile/matrix.h"
 
 namespace lanewise::tile {

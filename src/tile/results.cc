@@ -11,13 +11,12 @@
 
 #include "ir/rewrite.h"
 #include "layout/fragment.h"
+#include "schedule/widths.h"
 
 namespace lanewise::tile {
 namespace {
 
-constexpr int kWordBits = 32;
-/// Threads trade until each has this much of a row to store.
-constexpr int kStoredBits = 128;
+using schedule::kWordBits;
 
 ir::Address element(const ir::Buffer& buffer, int index) {
   return {buffer, ir::make_index(index), {}, {}};
@@ -62,7 +61,7 @@ class Results {
     if (tile_.matrix->is_turned) held.fragment = layout::transposed(held.fragment);
     ir::Fragment traded = held.fragment;
     std::vector<layout::Trade> trades;
-    const int wanted = tile_.matrix->is_opaque() ? 1 : kStoredBits / type_.bits();
+    const int wanted = tile_.matrix->is_opaque() ? 1 : schedule::kAccessBits / type_.bits();
     while (layout::run_of(traded) < wanted) {
       const std::optional<layout::Trade> next = layout::double_run(traded, wanted);
       if (!next) break;

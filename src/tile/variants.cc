@@ -11,9 +11,9 @@
 #include "ir/print.h"
 #include "ir/rewrite.h"
 #include "lanewise/error.h"
-#include "schedule/defaults.h"
 #include "schedule/loops.h"
 #include "schedule/shape.h"
+#include "schedule/widths.h"
 
 namespace lanewise::tile {
 namespace {
