@@ -138,15 +138,12 @@ class Builder {
              stage->site->loop && depths_.at(root.stage.tensor)[*stage->site->loop] == depth &&
              !stage->reducer && std::ranges::none_of(stage->order, is_bound);
     };
-    const auto shares_sum = [](const Loop& loop) {
-      return loop.reduces && loop.mark == Mark::Thread;
-    };
     return target_.has(runtime::Feature::Tma) &&
            threads % (root.matrix ? root.matrix->shape.threads : kProducers) == 0 &&
            threads + kProducers <= target_.limits.threads && stages.size() > 1 &&
            std::ranges::count(root.loops, Mark::Pipeline, &Loop::mark) == 1 &&
            depth > root.first_reduce &&
-           (root.matrix || std::ranges::none_of(root.loops, shares_sum)) &&
+           (root.matrix || std::ranges::none_of(root.loops, &Loop::shares_reduction)) &&
            std::ranges::all_of(std::views::drop(stages, 1), is_member);
   }
 

@@ -31,7 +31,7 @@ std::pair<Expr, std::int64_t> number_holders(const TileKernel& kernel, const Exp
   for (int dimension = 0; dimension < schedule::kAllThreads; ++dimension) {
     const std::int64_t extent = kernel.threads.at(dimension);
     const auto shares_sum = [&](const Loop& loop) {
-      return loop.reduces && loop.mark == Mark::Thread && loop.dimension == dimension;
+      return loop.shares_reduction() && loop.dimension == dimension;
     };
     if (std::ranges::none_of(kernel.tiles.front().loops, shares_sum)) {
       number = number + floordiv(thread, stride) % extent * count;
@@ -100,14 +100,9 @@ void SharedSum::combine(const Held& part, const std::function<void(Held, ir::Blo
   const auto piece_at = [&, &holder = holder, threads = threads](const Expr& sender, int first) {
     return (sender * (each / words) + first / words) * threads + holder;
   };
-  const auto load = [&](const ir::Buffer& from, const Expr& index, ir::Block& block) {
-    const Expr value = ir::make_value(type.with_lanes(words), "part");
-    block.emplace_back(ir::Load{value, {from, index, {}, {}}});
-    return value;
-  };
 
   for (int at = 0; at < part.buffer->size; at += words) {
-    const Expr value = load(part.buffer, ir::make_index(at), out);
+    const Expr value = load_lanes(part.buffer, at, words, "part", out);
     out.emplace_back(ir::Issue{
         target::send(words),
         {{inbox, piece_at(rank, at % each), words * kWordBytes}, signal_},
@@ -122,10 +117,11 @@ void SharedSum::combine(const Held& part, const std::function<void(Held, ir::Blo
   for (int at = 0; at < each; at += words) {
     Expr sum;
     for (int sender = 0; sender < blocks; ++sender) {
-      const Expr term = load(inbox, piece_at(ir::make_index(sender), at) * words, receive);
+      const Expr index = piece_at(ir::make_index(sender), at) * words;
+      const Expr term = load_lanes(inbox, index, words, "part", receive);
       sum = sender == 0 ? term : sum + term;
     }
-    receive.emplace_back(ir::Store{{whole.buffer, ir::make_index(at), {}, {}}, sum, kOwnsAll, {}});
+    store_owned(whole.buffer, at, sum, receive);
   }
   use(std::move(whole), receive);
   out.emplace_back(ir::If{rank < layout::count(shares), std::move(receive), {}});

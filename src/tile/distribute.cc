@@ -34,12 +34,10 @@ constexpr std::int64_t kMostRegisters = 256;
 /// The results that threads exchange in one step.
 constexpr std::int64_t kMostExchanged = 16;
 
-bool shares_reduction(const Loop& loop) { return loop.reduces && loop.mark == Mark::Thread; }
-
 /// Whether every thread has to come here, whatever the guards of the host say.
 bool needs_all_threads(const Tile* tile) {
   return tile->space() == ir::Space::Shared || tile->published ||
-         std::ranges::any_of(tile->loops, shares_reduction) ||
+         std::ranges::any_of(tile->loops, &Loop::shares_reduction) ||
          std::ranges::any_of(tile->guests, needs_all_threads);
 }
 
@@ -147,7 +145,7 @@ class Distributor {
     const std::span<const Loop> loops = tile.loops;
     Nest nest = nest_of(tile, loops.first(tile.first_reduce));
     nest.later = loops.subspan(tile.first_reduce);
-    nest.meets = tile.matrix || std::ranges::any_of(loops, shares_reduction);
+    nest.meets = tile.matrix || std::ranges::any_of(loops, &Loop::shares_reduction);
     nest.inside = [&](const Loop* lanes, const Guards& open, ir::Block& block) {
       if (tile.matrix) {
         multiply(tile, open, block);
@@ -235,7 +233,7 @@ class Distributor {
     if (is_producing_) return;
 
     for (const Loop& loop : inner) {
-      if (!shares_reduction(loop)) continue;
+      if (!loop.shares_reduction()) continue;
       const std::int64_t chunk =
           std::gcd(total.count, std::max<std::int64_t>(kMostExchanged / type.lanes(), 1));
       for_each_total(chunk, [&](const ir::Address& address, DType wide) {

@@ -16,9 +16,7 @@ namespace {
 constexpr int kChunk = 4;
 
 Expr load_chunk(const ir::Buffer& buffer, const Expr& index, ir::Block& out) {
-  Expr value = ir::make_value(buffer->type.with_lanes(kChunk), buffer->name + "_value");
-  out.emplace_back(ir::Load{value, {buffer, index, {}, {}}});
-  return value;
+  return load_lanes(buffer, index, kChunk, buffer->name + "_value", out);
 }
 
 /// Producers take no part, as they may be a whole ring ahead.
@@ -38,7 +36,7 @@ void gather_totals(const TileKernel& kernel, const Expr& thread, const ir::Buffe
   const std::span<const Loop> outer(root.loops.data(), root.first_reduce);
   Expr is_first = ir::make_bool(true);
   for (const Loop& loop : root.loops) {
-    if (!loop.reduces || loop.mark != Mark::Thread) continue;
+    if (!loop.shares_reduction()) continue;
     const std::int64_t groups = *ir::as_int(loop.extent);
     const std::int64_t stride = kernel.threads[0] * (loop.dimension == 2 ? kernel.threads[1] : 1);
     const std::int64_t span = stride * kernel.threads.at(loop.dimension);
@@ -60,7 +58,7 @@ void gather_totals(const TileKernel& kernel, const Expr& thread, const ir::Buffe
       for (std::int64_t giver = 0; giver < groups - 1; ++giver) {
         sum = sum + load_chunk(scratch, place(ir::make_index(giver)), take);
       }
-      take.emplace_back(ir::Store{{totals, own, {}, {}}, sum, kOwnsAll, {}});
+      store_owned(totals, own, sum, take);
     }
     // The first group must be done with the last tile's.
     if (!std::ranges::all_of(outer, schedule::is_bound, &Loop::mark)) meet(kernel, out);

@@ -234,11 +234,9 @@ Expr Point::reduce(const Expr& node, int step) {
     body = {std::move(loop)};
   }
 
-  const ir::Address address = {total, first, {}, {}};
-  const Expr loaded = ir::make_value(type, "total");
-  out_.emplace_back(ir::Store{address, schedule::identity_of(reducer.op, type), kOwnsAll, {}});
-  out_.insert(out_.end(), body.begin(), body.end());
-  out_.emplace_back(ir::Load{loaded, address});
+  store_owned(total, first, schedule::identity_of(reducer.op, type), out_);
+  append(out_, std::move(body));
+  const Expr loaded = load_lanes(total, first, type.lanes(), "total", out_);
   return ir::substitute(result, {{reducer.total, loaded}});
 }
 
@@ -308,7 +306,7 @@ Expr Point::load(const ir::Buffer& buffer, DType type, const Expr& slot) {
 void Point::store(const ir::Buffer& buffer, const Expr& slot, const Expr& value) {
   const auto element = [&](int step) { return Element{lanes_.at(slot, step), {}, {}}; };
   if (!lanes_.varies(slot)) {
-    out_.emplace_back(ir::Store{{buffer, slot * value->type.lanes(), {}, {}}, value, kOwnsAll, {}});
+    store_owned(buffer, slot * value->type.lanes(), value, out_);
     return;
   }
   const int width = value->type.lanes() / lanes_.count();
@@ -367,6 +365,18 @@ void Point::require(const Expr& condition, const std::string& message) {
 }
 
 void append(ir::Block& out, ir::Block more) { std::ranges::move(more, std::back_inserter(out)); }
+
+Expr load_lanes(const ir::Buffer& buffer, const Operand& index, int lanes, std::string name,
+                ir::Block& out) {
+  Expr value = ir::make_value(buffer->type.with_lanes(lanes), std::move(name));
+  out.emplace_back(ir::Load{value, {buffer, ir::make_index(0) + index, {}, {}}});
+  return value;
+}
+
+void store_owned(const ir::Buffer& buffer, const Operand& index, const Expr& value,
+                 ir::Block& out) {
+  out.emplace_back(ir::Store{{buffer, ir::make_index(0) + index, {}, {}}, value, kOwnsAll, {}});
+}
 
 void repeat(const Expr& var, bool unroll, ir::Block body, ir::Block& out) {
   const Expr& extent = var->variable->extent;

@@ -1,6 +1,7 @@
 // A stage's expressions at one point of its loops, or at one vector of points.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "tile/lanes.h"
@@ -84,6 +85,11 @@ class Point {
 };
 
 void append(ir::Block& out, ir::Block more);
+/// Appends a load of `lanes` elements with no guard, and returns the value, which has that name.
+Expr load_lanes(const ir::Buffer& buffer, const Operand& index, int lanes, std::string name,
+                ir::Block& out);
+/// Appends a store with no guard, to memory that no other thread writes.
+void store_owned(const ir::Buffer& buffer, const Operand& index, const Expr& value, ir::Block& out);
 /// Appends `body` for each value of the counter `var`.
 void repeat(const Expr& var, bool unroll, ir::Block body, ir::Block& out);
 

@@ -18,26 +18,17 @@ namespace {
 /// The longest run of terms that a truncating unit may sum.
 constexpr int kLongestRun = 128;
 
-ir::Address element(const ir::Buffer& buffer, const Operand& index) {
-  return {buffer, ir::make_index(0) + index, {}, {}};
-}
-
 ir::Place registers(const ir::Buffer& buffer, int first) {
   return {buffer, ir::make_index(first), 4};
 }
 
-Expr load(const ir::Buffer& buffer, const Operand& index, ir::Block& out) {
-  Expr value = ir::make_value(buffer->type, buffer->name + "_value");
-  out.emplace_back(ir::Load{value, element(buffer, index)});
-  return value;
-}
-
-void store(const ir::Buffer& buffer, const Operand& index, const Expr& value, ir::Block& out) {
-  out.emplace_back(ir::Store{element(buffer, index), value, kOwnsAll, {}});
+Expr load(const ir::Buffer& buffer, int index, ir::Block& out) {
+  return load_lanes(buffer, index, 1, buffer->name + "_value", out);
 }
 
 void store_zeros(const ir::Buffer& buffer, ir::Block& out) {
-  for (int at = 0; at < buffer->size; ++at) store(buffer, at, ir::make_bits(buffer->type, 0), out);
+  const Expr zero = ir::make_bits(buffer->type, 0);
+  for (int at = 0; at < buffer->size; ++at) store_owned(buffer, at, zero, out);
 }
 
 }  // namespace
@@ -138,11 +129,11 @@ void Products::promote(const std::vector<Expr>& scales, ir::Block& out) {
         const int own = part * each_ + at;
         const Expr added = load(partial, at, out);
         const Expr old = load(total_, own, out);
-        store(total_, own,
-              scales.empty()            ? old + added
-              : total_->type.is_float() ? fma(scales[own], added, old)
-                                        : old + scales[own] * added,
-              out);
+        store_owned(total_, own,
+                    scales.empty()            ? old + added
+                    : total_->type.is_float() ? fma(scales[own], added, old)
+                                              : old + scales[own] * added,
+                    out);
       }
     }
   }
@@ -209,13 +200,12 @@ ir::Buffer Products::spill(ir::Block& out) {
   ir::Buffer results = ir::make_buffer(tile_.stage.name() + ".results", ir::Space::Local,
                                        total_->type, total_->size);
   for (int first = 0; first < total_->size; first += each_) {
-    const Expr own = ir::make_value(total_->type.with_lanes(each_), "own");
     out.emplace_back(ir::Issue{target::spill_total(matrix_.shape),
                                {registers(total_, first), {scratch, group_ * (size / 4), 16}}});
     out.emplace_back(ir::Barrier{});
-    out.emplace_back(ir::Load{own, element(scratch, group_ * size + member_ * each_)});
+    const Expr own = load_lanes(scratch, group_ * size + member_ * each_, each_, "own", out);
     out.emplace_back(ir::Barrier{});
-    store(results, first, own, out);
+    store_owned(results, first, own, out);
   }
   return results;
 }

@@ -18,33 +18,21 @@ namespace {
 
 using schedule::kWordBits;
 
-ir::Address element(const ir::Buffer& buffer, int index) {
-  return {buffer, ir::make_index(index), {}, {}};
-}
-
 /// Threads whose numbers differ in the bit `mask` trade the halves of their elements that the bit
 /// `weight` tells apart.
 void trade(const Held& held, const layout::Trade& trade, ir::Block& out) {
   const DType type = held.buffer->type;
   const DType word = type.with_lanes(kWordBits / type.bits());
   const Expr is_upper = floordiv(held.member, trade.mask) % 2 == 1;
-  const auto load = [&](int at) {
-    const Expr value = ir::make_value(word, "own");
-    out.emplace_back(ir::Load{value, element(held.buffer, at)});
-    return value;
-  };
-  const auto store = [&](int at, const Expr& value) {
-    out.emplace_back(ir::Store{element(held.buffer, at), value, kOwnsAll, {}});
-  };
   for (int lower = 0; lower < held.buffer->size; lower += word.lanes()) {
     if (lower / trade.weight % 2 == 1) continue;
-    const Expr first = load(lower);
-    const Expr second = load(lower + trade.weight);
+    const Expr first = load_lanes(held.buffer, lower, word.lanes(), "own", out);
+    const Expr second = load_lanes(held.buffer, lower + trade.weight, word.lanes(), "own", out);
     const Expr other = ir::make_value(word, "other");
     out.emplace_back(
         ir::Shuffle{other, where(is_upper, first, second), trade.mask, 2 * trade.mask});
-    store(lower, where(is_upper, other, first));
-    store(lower + trade.weight, where(is_upper, second, other));
+    store_owned(held.buffer, lower, where(is_upper, other, first), out);
+    store_owned(held.buffer, lower + trade.weight, where(is_upper, second, other), out);
   }
 }
 

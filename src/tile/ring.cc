@@ -107,8 +107,8 @@ Halves split(const ir::Block& fill, bool copies, arith::Analyzer& analyzer) {
 }
 
 ir::Address variable(std::string name) {
-  const ir::BufferNode word = {std::move(name), ir::Space::Local, ir::uint32(), 1, {}};
-  return {std::make_shared<const ir::BufferNode>(word), ir::make_index(0), {}, {}};
+  const ir::Buffer word = ir::make_buffer(std::move(name), ir::Space::Local, ir::uint32(), 1);
+  return {word, ir::make_index(0), {}, {}};
 }
 
 ir::Issue signal(target::Row row, const ir::Place& place) { return {std::move(row), {place}}; }

@@ -33,6 +33,9 @@ struct Loop {
   bool reduces;
   /// For a pipeline: the slot of the present step.
   Expr slot = {};
+
+  /// Whether its steps are threads that share a reduction.
+  bool shares_reduction() const { return reduces && mark == Mark::Thread; }
 };
 
 /// Where a stage's loops run past what it has to do.
