@@ -1,5 +1,4 @@
-// The ready kernels on block formats: finding their kernels, and cutting what is too large for
-// them.
+// The ready kernels on block formats: building each once, and cutting what is too large for one.
 #include "ops/quantized.h"
 
 #include <fmt/format.h>

@@ -38,7 +38,8 @@ bool schedule_decoded(State& state, Stage& stage, const runtime::Capabilities& t
 /// Two such products, each with one vector, in one kernel. Leaves any other work as it is.
 void schedule_twins(State& state, Stage& host, Stage& twin, const runtime::Capabilities& target);
 
-/// The same work in strips for cooperative matrices, if the codes are rounded to a type of theirs.
+/// One such product in strips for cooperative matrices, if the codes are rounded to a type of
+/// theirs.
 bool schedule_strips(State& state, Stage& stage, const runtime::Capabilities& target);
 
 /// Tiles on a matrix unit. False if the target has none for this product.

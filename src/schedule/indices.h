@@ -1,7 +1,6 @@
 // The indices of reads: their form, and what is known about their range.
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "arith/analyzer.h"

@@ -7,7 +7,6 @@
 #include <ranges>
 
 #include "ir/print.h"
-#include "ir/rewrite.h"
 #include "lanewise/error.h"
 
 namespace lanewise::schedule {

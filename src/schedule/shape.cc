@@ -10,7 +10,6 @@ namespace {
 
 constexpr std::int64_t kAssumedExtent = 4096;
 constexpr std::int64_t kLargestEstimate = std::int64_t{1} << 31;
-/// Below this many rows or columns, a contraction is a few products with a vector.
 
 Expr longest(const std::vector<Expr>& axes) {
   const auto reversed = std::views::reverse(axes);

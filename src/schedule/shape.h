@@ -36,6 +36,7 @@ bool steps_through(const Expr& read, const Expr& axis);
 /// Whether the stage's reduction is over runs of neighbouring elements, or reads nothing.
 bool runs_along_memory(const Stage& stage);
 
+/// Below this many rows or columns, a contraction is a few products with a vector.
 inline constexpr std::int64_t kSmallestTile = 16;
 
 /// Each operand lacks `row` or `column`, so a tile of results uses it many times. `row` may fill a

@@ -134,7 +134,7 @@ struct Stage {
   std::int64_t padding = 0;
   /// The step that made or placed it, for messages.
   std::string step;
-  /// Tells its loops from those of the same tensor in another schedule, or before a cache_write.
+  /// Tells its loops from those of the same tensor in another schedule.
   std::uint64_t lineage = 0;
   /// Its state's.
   Chooser* chooser = nullptr;

@@ -284,8 +284,7 @@ class Builder {
     if (copies > schedule::kMaxUnrolled || (copies > 16 && copies * nodes > kMaxUnrolledNodes)) {
       throw ScheduleError(
           fmt::format("unroll and vectorize make {} or more copies of the {} operations of {}; the "
-                      "limits are {} "
-                      "copies and {} operations. Unroll fewer or shorter axes.",
+                      "limits are {} copies and {} operations. Unroll fewer or shorter axes.",
                       copies, nodes, tile.stage.name(), schedule::kMaxUnrolled, kMaxUnrolledNodes));
     }
   }

@@ -1,7 +1,7 @@
 // The blocks of a cluster run at the same time, and can write to each other's shared memory.
 #pragma once
 
-#include <optional>
+#include <functional>
 
 #include "tile/results.h"
 

@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <iterator>
-#include <utility>
 
 #include "arith/analyzer.h"
 #include "ir/definition.h"

@@ -1,3 +1,5 @@
+// The other groups hand their totals to the first, through shared memory:
+//
 //   if group > 0: scratch[group - 1][member] = totals
 //   barrier
 //   if group == 0: totals += scratch[0][member] + scratch[1][member] + ...; epilogue

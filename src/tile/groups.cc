@@ -1,11 +1,12 @@
 // Needs lanes that are aligned neighbours along the sum. Scales and offsets leave each group of
 // terms, and codes are taken from their words by masks, with no conversion:
 //
-//   total += x[k] * (d * (q[k] - 8) + m)       becomes     total += d * sum(x[k] * w[k]) + m *
-//   sum(x[k])
-//                                                          w[1] = float_of_bits(word & 0xf0 |
-//                                                          bits_of(2^19))
-//                                                                 - (2^19 + 8)
+//   total += x[k] * (d * (q[k] - 8) + m)
+//
+// becomes
+//
+//   w[1] = float_of_bits(word & 0xf0 | bits_of(2^19)) - (2^19 + 8)
+//   total += d * sum(x[k] * w[k]) + m * sum(x[k])
 //
 // Each w is exact. If the x are bytes, the first sum is of four-way dot products.
 #include "tile/groups.h"

@@ -1,7 +1,6 @@
 // A vectorized loop: what its guards and its accesses become.
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <optional>
 #include <vector>

@@ -92,8 +92,7 @@ void check_bindings(const ir::Kernel& kernel, const runtime::Capabilities& targe
   if (count <= target.limits.buffers) return;
   throw TargetError(
       fmt::format("{} needs {} buffers in one launch; the target binds {}. Compute it in several "
-                  "stages, each of "
-                  "fewer tensors.",
+                  "stages, each of fewer tensors.",
                   kernel.name, count, target.limits.buffers));
 }
 

@@ -12,8 +12,8 @@
 namespace lanewise::tile {
 
 struct Lowered {
-  /// In the logical form: simplified, and within the target's thread and
-  /// binding counts. A global buffer names `ir::storage_of` its tensor.
+  /// In the logical form: simplified, and within the target's thread and binding counts. A global
+  /// buffer names `ir::storage_of` its tensor.
   ir::Program program;
   /// The tile program that it came from, as text.
   std::string tiles;

@@ -1,5 +1,4 @@
 // What a thread computes of a matrix instruction's operands, and of the scales of its totals.
-#include <algorithm>
 #include <map>
 #include <numeric>
 #include <unordered_map>

@@ -1,3 +1,5 @@
+// Addresses that differ by constants are sorted, and each run of neighbours is one load:
+//
 //   X[i + 1], X[i], X[i + 1], X[j]      become      a = X[i : i + 2]; b = X[j]
 //                                                   a[1], a[0], a[1], b
 #include "tile/runs.h"

@@ -1,8 +1,7 @@
-// Run-time extents must not slow the common case, so a program may have two variants: one for
+// Run-time extents must not slow the common case, so a schedule may give two variants: one for
 // extents that keep every vector aligned and every offset in 32 bits, and one for any others.
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "runtime/capabilities.h"
