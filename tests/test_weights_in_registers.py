@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from support.formats import activations, assert_is_product, sample
-from support.matrix_units import MNEMONICS, on_both, on_hopper
+from support.matrix_units import AMPERE, MNEMONICS, on_both, on_hopper
 from support.products import assert_equal, times
 from support.products import sample as small_numbers
 
@@ -112,6 +112,17 @@ def test_one_repacking_serves_every_batch(target):
     X, W, Y = layer("q4_0", (24, 128), 1, BF16, lambda total, n: total.astype(BF16))
     x = activations((1, 128), BF16)
     assert_is_product(target.build(Y, [X, W, Y])(x, w), x, it.values)
+
+
+@pytest.mark.parametrize("target", [AMPERE], indirect=True)
+def test_variants_agree_on_the_planes_when_only_small_batches_fit(units, target):
+    it = sample("q4_0", (16, 512), tame=True)
+    X, W, Y = layer("q4_0", (16, 512), lw.var("m"), BF16, lambda total, n: total.astype(BF16))
+    kernel = units.build(Y, [X, W, Y], shared_bytes=32 << 10)
+    w = repacked(target, kernel, W, it)
+    for batch in (3, 260):
+        x = activations((batch, 512), BF16)
+        assert_is_product(kernel(x, w), x, it.values)
 
 
 @on_hopper

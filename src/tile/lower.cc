@@ -138,11 +138,14 @@ ir::Variant lower_variant(schedule::State& state, VariantPlan plan,
   return {plan.conditions, merge_launches(std::move(launches), target)};
 }
 
-}  // namespace
-
-Lowered lower(const Schedule& schedule, const std::vector<Tensor>& arguments,
-              const runtime::Capabilities& target, schedule::Chooser& chooser) {
+/// One repacking serves all the variants, so each must read every plane that any of them arranges.
+/// They start from `arrangements`, and start over if one for few rows adds to those.
+Lowered lower_arranged(const Schedule& schedule, const std::vector<Tensor>& arguments,
+                       const runtime::Capabilities& target, schedule::Chooser& chooser,
+                       const std::vector<schedule::Arrangement>& arrangements) {
+  chooser.suffix.clear();
   schedule::State state(schedule.state(), &chooser);
+  state.arrangements = arrangements;
   complete(state, arguments, target);
   Lowered lowered;
   lowered.arrangements = state.arrangements;
@@ -153,6 +156,9 @@ Lowered lower(const Schedule& schedule, const std::vector<Tensor>& arguments,
     few.most_rows = most;
     few.arrangements = state.arrangements;
     complete(few, arguments, target);
+    if (few.arrangements.size() > state.arrangements.size()) {
+      return lower_arranged(schedule, arguments, target, chooser, few.arrangements);
+    }
     VariantPlan plan = plan_variants(few, target).front();
     plan.conditions.push_back({define::host_index(state.open_rows) <= most,
                                fmt::format("{} is at most {}", state.open_rows.str(), most)});
@@ -163,6 +169,13 @@ Lowered lower(const Schedule& schedule, const std::vector<Tensor>& arguments,
     variants.push_back(lower_variant(state, std::move(plan), arguments, target, text));
   }
   return lowered;
+}
+
+}  // namespace
+
+Lowered lower(const Schedule& schedule, const std::vector<Tensor>& arguments,
+              const runtime::Capabilities& target, schedule::Chooser& chooser) {
+  return lower_arranged(schedule, arguments, target, chooser, {});
 }
 
 }  // namespace lanewise::tile
