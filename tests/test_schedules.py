@@ -205,6 +205,28 @@ def test_what_the_target_cannot_hold_is_refused_with_both_sizes():
     assert "512 x 1 x 1 threads; the target has 256" in refusal(s, [X, Y])
 
 
+def padded_and_fused(rows):
+    X = lw.placeholder((rows, 3), "int32", name="X")
+    Y = lw.compute((rows, 3), lambda i, j: X[i, j] + 1, name="Y")
+    s = lw.Schedule(Y)
+    once, padded = s[Y].split(s[Y].axes[1], factor=4096)
+    s[Y].reorder(once, s[Y].axes[0])
+    spread(s[Y], s[Y].fuse(s[Y].axes[0], padded), 256)
+    return s, [X, Y]
+
+
+def test_a_fused_loop_of_more_steps_than_offsets_hold_does_not_wrap():
+    with pytest.raises(lw.TargetError, match=r"the loop Y\.i\.j\.inner has at most"):
+        lw.build(*padded_and_fused(1 << 20), target="webgpu:baseline")
+    assert "long long" in lw.build(*padded_and_fused(1 << 20), target="cuda:sm_80").source
+
+    kernel = lw.build(*padded_and_fused(lw.var("n")), target="webgpu:baseline")
+    x = integers(2, 3)
+    np.testing.assert_array_equal(kernel.simulate(x), x + 1)
+    with pytest.raises(lw.Error, match=r"the loop Y\.i\.j\.inner has at most"):
+        kernel.simulate(integers(1 << 20, 3))
+
+
 def test_a_region_of_run_time_size_is_refused():
     X, Y = row_sums(8, lw.var("m"))
     s = lw.Schedule(Y)

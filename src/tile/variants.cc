@@ -115,6 +115,29 @@ class Planner {
         add_lanes(split->factor);
     }
     if (stage.space) add_lanes(schedule::access_lanes(stage.tensor->type));
+    add_padded_loops(stage);
+  }
+
+  /// The fixed part of an uneven split may be far longer than what was split. Fusing multiplies
+  /// that, so no tensor's size bounds the steps of the fused loop.
+  void add_padded_loops(const Stage& stage) {
+    std::vector<Expr> axes = schedule::axis_extents(stage);
+    // A placed stage covers a region, which is small and not yet known.
+    if (stage.site) std::fill_n(axes.begin(), stage.axes.size(), ir::make_index(1));
+    const std::vector<Expr> extents = loop_extents(stage, axes, analyzer_);
+    std::vector<bool> is_padded(extents.size());
+    for (const auto& relation : stage.relations) {
+      if (const auto* split = std::get_if<schedule::Split>(&relation)) {
+        is_padded[split->outer] = is_padded[split->inner] = is_padded[split->whole];
+        if (!analyzer_.proves(extents[split->whole] % split->factor == 0)) {
+          is_padded[split->by_parts ? split->outer : split->inner] = true;
+        }
+        continue;
+      }
+      const auto [outer, inner, whole] = std::get<schedule::Fuse>(relation);
+      is_padded[whole] = is_padded[outer] || is_padded[inner];
+      if (is_padded[whole]) add_count(extents[whole], "the loop " + name_of(stage, whole));
+    }
   }
 
   void add_tensor(const Tensor& tensor) {
