@@ -344,6 +344,7 @@ def test_a_pipeline_without_a_matrix_unit(target, slots, rows):
         (HOPPER, "float16", "wmma", (16, 8, 16), {}, "the instruction must be"),
         (HOPPER, "float32", "mma", (16, 8, 16), {}, "products of float32 and float32"),
         (HOPPER, "float16", "mma", (24, 8, 16), {}, "divides 24 x 8 x 16"),
+        (HOPPER, "float16", "mma", (16, 8, 1), {}, "the depth has one step"),
         (HOPPER, "float16", "mma", (128, 128, 16), {}, "more than 256 for each"),
         (HOPPER, "float16", "wgmma", (64, 64, 64), {"shared": False}, "Use cache_read"),
         (HOPPER, "float16", "mma", (16, 8, 16), {"slots": 0}, "use 1 to"),
@@ -363,8 +364,9 @@ def test_refusals_say_why(architecture, dtype, unit, tile, options, message):
         ((1, 64, 64), "wgmma", "rows"),
     ],
 )
-def test_an_axis_of_one_element_is_named(shape, unit, message):
-    schedule = tiled(*product(*shape, "float16"), unit, (64, 64, 64))
+@pytest.mark.parametrize("is_split", [True, False])
+def test_an_axis_of_one_element_is_named(shape, unit, message, is_split):
+    schedule = tiled(*product(*shape, "float16"), unit, (64, 64, 64) if is_split else shape)
     with pytest.raises(lw.ScheduleError, match=f"along the {message}, as when that axis has one"):
         lw.build(*schedule, target=HOPPER)
 

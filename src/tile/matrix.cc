@@ -11,6 +11,7 @@
 #include "schedule/halves.h"
 #include "schedule/loops.h"
 #include "schedule/products.h"
+#include "schedule/shape.h"
 
 namespace lanewise::tile {
 namespace {
@@ -51,6 +52,17 @@ bool is_shuffled(const Expr& operand, const schedule::Reducer& reducer) {
   return ir::contains(operand, takes_digit);
 }
 
+/// Whether the loop over the rows, the columns or the depth is a part of an axis of several steps.
+bool has_long_axis(const schedule::Stage& stage, int direction) {
+  const auto tensorized = std::ranges::find_if(stage.loops, [&](const schedule::Loop& loop) {
+    return loop.mark == Mark::Matrix && loop.dimension == direction;
+  });
+  return std::ranges::any_of(all_axes(stage), [&](const Expr& axis) {
+    return schedule::is_long(axis) &&
+           (stage.loops[loop_of(stage, axis)].axes & tensorized->axes) != 0;
+  });
+}
+
 void check_loops(const Tile& tile) {
   for (std::size_t at = 0; at < tile.loops.size(); ++at) {
     const Loop& loop = tile.loops[at];
@@ -88,18 +100,22 @@ void choose_instruction(Tile& tile, const schedule::State& state,
     vars.at(loop.dimension) = loop.var;
     extents.at(loop.dimension) = static_cast<int>(*ir::as_int(loop.extent));
   }
-  if (const auto* single = std::ranges::find(extents, 1); single != extents.end()) {
-    refuse_tensorize(tile, fmt::format("the loop over the {} has one step. Split that axis by a "
-                                       "multiple of the instruction's extent.",
-                                       kDirections.at(single - extents.begin())));
-  }
   const schedule::Reducer& reducer = *tile.stage.reducer;
   const Expr term = analyzer.simplify(ir::substitute(reducer.term, tile.values));
-  for (int direction = unit == Unit::Mma ? 2 : 0; direction < 3; ++direction) {
-    if (ir::uses(term, vars.at(direction))) continue;
-    refuse_tensorize(tile, fmt::format("the term does not change along the {}, as when that axis "
-                                       "has one element. Leave such a product to plain loops.",
-                                       kDirections.at(direction)));
+  for (int direction = 0; direction < 3; ++direction) {
+    const bool is_single = extents.at(direction) == 1;
+    const bool changes =
+        is_single ? has_long_axis(tile.stage, direction) : ir::uses(term, vars.at(direction));
+    if (!changes && (unit != Unit::Mma || direction == 2)) {
+      refuse_tensorize(tile, fmt::format("the term does not change along the {}, as when that axis "
+                                         "has one element. Leave such a product to plain loops.",
+                                         kDirections.at(direction)));
+    }
+    if (is_single) {
+      refuse_tensorize(tile, fmt::format("the loop over the {} has one step. Split that axis by a "
+                                         "multiple of the instruction's extent.",
+                                         kDirections.at(direction)));
+    }
   }
   const auto operands = find_operands(reducer, [&](const Expr& factor, int direction) {
     return ir::uses(analyzer.simplify(ir::substitute(factor, tile.values)), vars.at(direction));
