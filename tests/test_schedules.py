@@ -1,5 +1,6 @@
 """Schedules written by hand give the definition's result, or an error that names the step."""
 
+import ml_dtypes  # noqa: F401  Gives NumPy the names of the narrow types.
 import numpy as np
 import pytest
 
@@ -133,6 +134,21 @@ def test_caches_need_no_place(target):
     s.cache_read(B, "shared", [s.cache_write(Y, "local")])
     a, b = integers(9, 6), integers(6, 10)
     np.testing.assert_array_equal(target.build(s, [A, B, Y])(a, b), a @ b)
+
+
+def test_a_tensor_that_a_step_added_is_no_argument():
+    X, Y = row_sums(4, 8)
+    s = lw.Schedule(Y)
+    Partial = s.rfactor(Y, s[Y].reduce_axes[0])
+    with pytest.raises(lw.ArgumentError, match=r"Y\.partial belongs to the schedule"):
+        lw.build(s, [X, Partial, Y], target="webgpu:baseline")
+
+    P = lw.compute((4,), lambda i: X[i, 0], name="P")
+    Z = lw.compute((4,), lambda i: X[i, P[i] * 0], name="Z")
+    s = lw.Schedule(Z)
+    Unread = s.cache_read(X, "shared", [P])
+    with pytest.raises(lw.ArgumentError, match=r"X\.shared belongs to the schedule"):
+        lw.build(s, [X, Z, Unread], target="webgpu:baseline")
 
 
 def test_a_stage_bound_to_nothing_runs_on_one_thread_and_says_so(target):

@@ -25,7 +25,16 @@ void add_stored(State& state, const std::vector<Tensor>& arguments) {
     }
     if (!state.is_output(tensor)) state.outputs.push_back(tensor);
   };
-  for (const Tensor& argument : arguments) store(argument, "it is an argument", false);
+  for (const Tensor& argument : arguments) {
+    if (state.find(argument) != nullptr &&
+        std::holds_alternative<ir::Placeholder>(argument->definition)) {
+      throw ArgumentError(
+          fmt::format("build: {} belongs to the schedule, so it cannot be an argument. Leave it "
+                      "out, or define it with compute.",
+                      argument->name));
+    }
+    store(argument, "it is an argument", false);
+  }
   for (const Stage& stage : state.stages()) {
     for (const Tensor& input : stage.reads) store(input, stage.name() + " reads it", false);
     if (const auto* update = std::get_if<ir::Update>(&stage.tensor->definition)) {
