@@ -125,6 +125,17 @@ def test_variants_agree_on_the_planes_when_only_small_batches_fit(units, target)
         assert_is_product(kernel(x, w), x, it.values)
 
 
+@pytest.mark.parametrize("target", [AMPERE], indirect=True)
+def test_few_rows_keep_a_ring_in_the_shared_memory_of_a_desktop_card(units, target):
+    it = sample("q4_0", (16, 2048), tame=True)
+    X, W, Y = layer("q4_0", (16, 2048), lw.var("m"), BF16, lambda total, n: total.astype(BF16))
+    kernel = units.build(Y, [X, W, Y], shared_bytes=lw.Target("cuda:sm_89").limits["shared_bytes"])
+    slots = [value for name, value in kernel.choices.items() if "slots" in name]
+    assert len(slots) == 6 and min(slots) >= 2
+    x = activations((20, 2048), BF16)
+    assert_is_product(kernel(x, repacked(target, kernel, W, it)), x, it.values)
+
+
 @on_hopper
 def test_other_stages_read_the_same_planes(target):
     it = sample("q4_0", (20, 64), tame=True)

@@ -54,7 +54,12 @@ WeightTiling on_warps(const WeightProblem& problem, const runtime::Capabilities&
   const std::int64_t parts = each % 2 == 0 || each > kMostRowGroups ? 2 : 1;
   const std::int64_t groups = ir::parts_of(each, parts);
   const std::int64_t warps = columns > kThinBatch ? 8 : 15;
-  return {Unit::Mma, parts * kRows, columns, groups, depth_groups_for(problem, warps / groups)};
+  WeightTiling tiling = {Unit::Mma, parts * kRows, columns, groups,
+                         depth_groups_for(problem, warps / groups)};
+  while (tiling.depth_groups > 1 && slots_in(target.limits.shared_bytes, problem, tiling) < 2) {
+    tiling.depth_groups /= 2;
+  }
+  return tiling;
 }
 
 /// A time, in products of one weight and one column.
