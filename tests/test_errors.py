@@ -173,7 +173,6 @@ MISTAKES = {
     "input Other is complex128": lambda: lw.tune(
         Unrelated, [Other, Unrelated], inputs={"Other": np.ones(4, complex)}
     ),
-    "Copy them out": lambda: 1 if lw.zeros((), "bool", "reference") else 2,
     "numpy": lambda: lw.zeros((3,), "int8", "reference")[0],
 }
 

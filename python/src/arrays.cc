@@ -113,7 +113,7 @@ void bind_array(nb::module_& module) {
       });
   const Scope scope(type, raise<ArgumentError>);
   scope.forbid({"__init__"}, "Arrays come from lw.array, lw.zeros, lw.empty and kernels.");
-  scope.forbid({"__getitem__", "__setitem__", "__iter__", "__bool__"},
+  scope.forbid({"__getitem__", "__setitem__", "__iter__"},
                "The elements of a device array are for kernels. Copy them out with .numpy().");
   const auto to_numpy = [](const Values& v) { return interop().attr("to_numpy")(v[0].object()); };
   scope.define("numpy(self)", "Waits, and copies the elements to a NumPy array.", to_numpy);
