@@ -6,6 +6,11 @@
 
 namespace lanewise::ir {
 
+bool has_issues(const Kernel& kernel) {
+  return contains(kernel.body,
+                  [](const Stmt& stmt) { return std::holds_alternative<Issue>(stmt); });
+}
+
 TensorMap tensor_map_of(const Issue& fetch) {
   return {fetch.places[1].buffer, fetch.instruction->box, fetch.places[0].buffer->swizzle_bytes};
 }

@@ -167,6 +167,7 @@ struct TensorMap {
   bool operator==(const TensorMap&) const = default;
 };
 
+bool has_issues(const Kernel& kernel);
 TensorMap tensor_map_of(const Issue& fetch);
 /// The distinct ones, in the order of first use.
 std::vector<TensorMap> tensor_maps(const Kernel& kernel);

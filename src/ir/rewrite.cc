@@ -159,6 +159,12 @@ void visit(const Block& block, const std::function<void(const Stmt&)>& visitor) 
   }
 }
 
+bool contains(const Block& block, const std::function<bool(const Stmt&)>& wanted) {
+  bool found = false;
+  ir::visit(block, [&](const Stmt& stmt) { found = found || wanted(stmt); });
+  return found;
+}
+
 void for_each_operand(const Stmt& stmt, const std::function<void(const Expr&)>& visitor) {
   visit_operands(stmt, visitor);
 }

@@ -23,6 +23,7 @@ Expr substitute(const Expr& expr, const ExprMap<Expr>& replacements);
 
 /// Calls `visitor` on each statement, before those inside it.
 void visit(const Block& block, const std::function<void(const Stmt&)>& visitor);
+bool contains(const Block& block, const std::function<bool(const Stmt&)>& wanted);
 /// Calls `visitor` on each defined expression that `stmt` itself evaluates: not on the variable
 /// that it names, nor on the blocks inside it.
 void for_each_operand(const Stmt& stmt, const std::function<void(const Expr&)>& visitor);
@@ -33,7 +34,8 @@ void for_each_block(Stmt& stmt, const std::function<void(Block&)>& visitor);
 const Expr* named_by(const Stmt& stmt);
 /// The address of a load, store or atomic, or null.
 const Address* address_of(const Stmt& stmt);
-/// The same, but null for a load.
+/// The same, but null for a load. An Issue has no address, yet may write to its local and shared
+/// places.
 const Address* written_by(const Stmt& stmt);
 
 /// Rebuilds from the inside out: `rule` gets each statement with its blocks already rewritten, and

@@ -4,10 +4,11 @@
 #include <vector>
 
 #include "ir/node.h"
+#include "ir/sizes.h"
 
 namespace lanewise::legalize {
 
-inline constexpr int kWordBits = 32;
+using ir::kWordBits;
 
 /// Scalars of one 32-bit type. Only uint32 words may be cut anywhere but between two words.
 using Words = std::vector<Expr>;

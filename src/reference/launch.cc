@@ -20,7 +20,7 @@ using ir::Space;
 
 /// No store is wider, so nothing relies on owning more.
 constexpr std::int64_t kWidestStore = 128;
-constexpr int kWordBits = 32;
+using ir::kWordBits;
 
 constexpr auto kSpaces = std::to_array<std::string_view>({"global", "shared", "local"});
 

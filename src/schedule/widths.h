@@ -6,11 +6,13 @@
 #include <cstdint>
 #include <numeric>
 
+#include "ir/sizes.h"
 #include "lanewise/dtype.h"
 
 namespace lanewise::schedule {
 
-inline constexpr int kWordBits = 32;
+using ir::kWordBits;
+
 /// The widest load or store.
 inline constexpr int kAccessBits = 128;
 /// The threads of a GPU's subgroup. Smaller ones are the vector lanes of a small processor: they

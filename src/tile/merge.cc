@@ -41,14 +41,14 @@ std::int64_t bytes_in(const std::vector<ir::Buffer>& buffers, ir::Space space) {
 
 /// Whether its blocks are a constant number along one axis, and issue nothing but hints.
 bool is_plain(const ir::Kernel& kernel) {
-  bool plain = ir::as_int(kernel.grid[0]).has_value() &&
-               std::none_of(kernel.block.begin() + 1, kernel.block.end(),
-                            [](const Expr& block) { return block.defined(); });
-  ir::visit(kernel.body, [&](const ir::Stmt& stmt) {
+  const auto has_effect = [](const ir::Stmt& stmt) {
     const auto* issue = std::get_if<ir::Issue>(&stmt);
-    plain = plain && (issue == nullptr || issue->instruction->effect == ir::Effect::None);
-  });
-  return plain;
+    return issue != nullptr && issue->instruction->effect != ir::Effect::None;
+  };
+  return ir::as_int(kernel.grid[0]).has_value() &&
+         std::none_of(kernel.block.begin() + 1, kernel.block.end(),
+                      [](const Expr& block) { return block.defined(); }) &&
+         !ir::contains(kernel.body, has_effect);
 }
 
 /// Makes `buffers` serve the part as well, and returns the one that stands for each of its own. The

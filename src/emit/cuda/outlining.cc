@@ -5,6 +5,7 @@
 #include <map>
 
 #include "emit/placement.h"
+#include "ir/instruction.h"
 #include "ir/rewrite.h"
 
 namespace lanewise::emit {
@@ -36,11 +37,8 @@ int length_of(const ir::Function& function) {
 std::set<std::string> outlined_helpers(const std::vector<ir::Kernel>& kernels) {
   std::set<std::string> names;
   for (const ir::Kernel& kernel : kernels) {
-    bool has_issues = false;
-    ir::visit(kernel.body,
-              [&](const ir::Stmt& stmt) { has_issues |= std::holds_alternative<ir::Issue>(stmt); });
     // One call anywhere in a kernel makes ptxas wait for each of its background products in turn.
-    if (has_issues) return {};
+    if (ir::has_issues(kernel)) return {};
 
     std::map<std::string, int> uses;
     const Placement placement(kernel.body);

@@ -16,11 +16,9 @@ constexpr int kWarp = 1 << kWarpBits;
 }  // namespace
 
 Warp::Warp(const ir::Kernel& kernel, Names& names) : thread_(kernel.thread) {
-  bool has_late_products = false;
-  ir::visit(kernel.body, [&](const ir::Stmt& stmt) {
+  const bool has_late_products = ir::contains(kernel.body, [](const ir::Stmt& stmt) {
     const auto* issue = std::get_if<ir::Issue>(&stmt);
-    has_late_products |=
-        issue != nullptr && issue->instruction->effect == ir::Effect::AwaitMultiplies;
+    return issue != nullptr && issue->instruction->effect == ir::Effect::AwaitMultiplies;
   });
   if (has_late_products || kernel.fills_processor) name_ = names.claim("warp");
 }

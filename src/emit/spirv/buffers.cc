@@ -20,12 +20,10 @@ StorageClass storage_of(ir::Space space) {
 }
 
 bool has_global_barrier(const ir::Kernel& kernel) {
-  bool found = false;
-  ir::visit(kernel.body, [&](const ir::Stmt& stmt) {
+  return ir::contains(kernel.body, [](const ir::Stmt& stmt) {
     const auto* barrier = std::get_if<ir::Barrier>(&stmt);
-    found = found || (barrier != nullptr && barrier->global);
+    return barrier != nullptr && barrier->global;
   });
-  return found;
 }
 
 }  // namespace

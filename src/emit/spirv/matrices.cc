@@ -50,13 +50,8 @@ spv::CooperativeMatrixOperandsMask signs_of(const ir::MatrixShape& shape) {
 }  // namespace
 
 spv::MemoryModel memory_model_for(const std::vector<ir::Kernel>& kernels) {
-  bool found = false;
-  for (const ir::Kernel& kernel : kernels) {
-    ir::visit(kernel.body, [&](const ir::Stmt& stmt) {
-      found = found || std::holds_alternative<ir::Issue>(stmt);
-    });
-  }
-  return found ? spv::MemoryModel::Vulkan : spv::MemoryModel::GLSL450;
+  return std::ranges::any_of(kernels, ir::has_issues) ? spv::MemoryModel::Vulkan
+                                                      : spv::MemoryModel::GLSL450;
 }
 
 Matrices::Matrices(Assembler& out, const ir::Kernel& kernel, Locate locate,

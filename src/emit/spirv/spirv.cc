@@ -31,12 +31,10 @@ using enum spv::Op;
 bool is_never_reserved(std::string_view /*identifier*/) { return false; }
 
 bool loads_memory(const ir::Block& block) {
-  bool found = false;
-  ir::visit(block, [&](const ir::Stmt& stmt) {
+  return ir::contains(block, [](const ir::Stmt& stmt) {
     const auto* load = std::get_if<ir::Load>(&stmt);
-    found = found || (load != nullptr && load->from.buffer->space != ir::Space::Local);
+    return load != nullptr && load->from.buffer->space != ir::Space::Local;
   });
-  return found;
 }
 
 class SpirvWriter {
