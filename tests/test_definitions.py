@@ -162,6 +162,31 @@ def test_scalars_bound_a_reduction_and_enter_expressions(target):
         assert_array_equal(kernel(x, first, end, 0.5, sign < 0), expected)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "counts"),
+    [("uint32", [5, 2**32 - 1]), ("int64", [2**40 + 3, 3 - 2**40]), ("uint64", [2**32, 2**64 - 1])],
+)
+def test_a_wide_scalar_in_a_bound_keeps_its_value(target, dtype, counts):
+    X, count = lw.placeholder((48,), "float32", name="X"), lw.scalar("count", dtype)
+    k = lw.reduce_axis(lw.minimum(count, 48))
+    kernel = build(target, [X, count], [lw.compute((1,), lambda _: lw.sum(X[k], axis=k))])
+    x = np.arange(1, 49, dtype=np.float32)
+    for value in counts:
+        assert_array_equal(kernel(x, value), [x[: max(value, 0)].sum()])
+
+
+def test_a_bound_that_would_wrap_on_a_device_is_refused(target):
+    start, stop = lw.scalar("start", "int32"), lw.scalar("stop", "int32")
+    k = lw.reduce_axis(start, stop)
+    kernel = build(target, [start, stop], [lw.compute((1,), lambda _: lw.sum(k, axis=k))])
+    assert_array_equal(kernel(-2, 5), [7])
+    if target.kind == "reference":
+        assert_array_equal(kernel(2**31 - 1, 4 - 2**31), [0])
+        return
+    with pytest.raises(lw.ArgumentError, match="in a reduction's bound, fits int32"):
+        kernel(2**31 - 1, 4 - 2**31)
+
+
 def gathers(target, types):
     X = lw.placeholder((3, 200), "int32", name="X")
     indices = [lw.placeholder((8,), dtype, name=dtype) for dtype in types]

@@ -26,6 +26,10 @@ void Bindings::add_scalar(const Expr& symbol) {
   const Expr var = ir::make_value(symbol->type, symbol->variable->name);
   parameters_.push_back({var, symbol});
   symbols_.emplace(symbol, var);
+  if (symbol->type.is_integer()) {
+    // An index may have only 32 bits.
+    symbols_.emplace(symbol.astype(ir::index_type()), define::make_count(var, "A scalar"));
+  }
 }
 
 Expr Bindings::on_device(const Expr& host) const {

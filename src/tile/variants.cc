@@ -92,11 +92,37 @@ class Planner {
     });
   }
 
+  /// The host computes a bound exactly, and a kernel in 32 bits, from scalars that it has clamped.
+  /// A minimum or maximum comes out the same; for any other step, a call checks that it does.
+  void add_scalar_bound(const Expr& bound) {
+    const auto is_scalar = [](const Expr& node) {
+      return define::has_role(node, ir::Role::Scalar);
+    };
+    const auto must_fit = [&](const Expr& part) {
+      if (part->type.is_bool() || !ir::contains(part, is_scalar)) return;
+      const Expr value = define::host_index(part);
+      require((-kLargestExtent - 1 <= value) & (value <= kLargestExtent),
+              fmt::format("{}, in a reduction's bound, fits int32", ir::print_briefly(part)));
+    };
+    if (!bound.defined()) return;
+    ir::visit(bound, [&](const Expr& step) {
+      const ir::Op op = step->op;
+      if (op == ir::Op::Var || op == ir::Op::Min || op == ir::Op::Max || op == ir::Op::Where ||
+          (op == ir::Op::Cast && step->type.bits() > 32)) {
+        return;
+      }
+      std::ranges::for_each(step->operands, must_fit);
+      must_fit(step);
+    });
+  }
+
   void add_stage(const Stage& stage) {
     if (stage.is_extern()) add_extern(std::get<ir::Extern>(stage.tensor->definition));
     for_each_expression(stage, [&](const Expr& expr) { add_symbols(expr); });
     for (const Expr& axis : schedule::all_axes(stage)) {
       add_symbols(axis);
+      add_scalar_bound(axis->variable->start);
+      add_scalar_bound(axis->variable->extent);
       const Expr extent = schedule::extent_of(axis);
       require((0 <= extent) & (extent <= kLargestExtent),
               fmt::format("the extent {} in {} is from 0 to 2^31 - 1",
