@@ -111,19 +111,15 @@ def try_case(choices, build):
     return Outcome("passed" if compared else "empty", "\n".join(lines), compared=compared)
 
 
-def run_case(seed, build):
-    return try_case(Choices(seed), build)
-
-
-def reduce_case(seed, build, budget=1500):
-    """The outcome of a small case that fails as this seed's does."""
+def reduce_case(seed, trial, budget=1500):
+    """The outcome of a small case that fails as this seed's does. `trial(choices)` runs one."""
     choices = Choices(seed)
-    first = try_case(choices, build)
+    first = trial(choices)
 
     def attempt(recorded):
         replayed = Choices(seed, recorded)
-        outcome = try_case(replayed, build)
+        outcome = trial(replayed)
         same = (outcome.verdict, outcome.kind()) == (first.verdict, first.kind())
         return replayed.drawn if same else None
 
-    return try_case(Choices(seed, shrink(choices.drawn, attempt, budget)), build)
+    return trial(Choices(seed, shrink(choices.drawn, attempt, budget)))

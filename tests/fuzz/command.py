@@ -10,12 +10,16 @@ import random
 import time
 
 import lanewise as lw
-from fuzz.cases import reduce_case, run_case
+from fuzz.cases import reduce_case, try_case
+from fuzz.choices import Choices
+from fuzz.products import try_product
 from fuzz.workers import run_each
 
 SIMULATED = "simulated"
 FAULTS = ("failed", "crashed", "timed out")
 MOST_CRASHES = 20
+# Their instructions and their shared memory differ, and so do their default schedules.
+WITH_MATRIX_UNITS = ["80", "86", "89", "90", "90a", "90a", "90a", "100a", "120a"]
 
 
 def simulated_target(seed):
@@ -35,12 +39,20 @@ def simulated_target(seed):
     return {"name": name, "enable": enable, "limits": limits}
 
 
-def target_for(name, seed):
-    return simulated_target(seed) if name == SIMULATED else {"name": name}
+def target_for(name, seed, products):
+    if name != SIMULATED:
+        return {"name": name}
+    rng = random.Random(f"architecture {seed}")
+    if products and rng.random() < 0.7:
+        return {"name": f"cuda:sm_{rng.choice(WITH_MATRIX_UNITS)}"}
+    return simulated_target(seed)
 
 
-def builder(name, seed):
-    target = lw.Target(**target_for(name, seed))
+def trial_for(name, seed, products=False):
+    """The function that takes a case's choices, and gives its outcome."""
+    target = lw.Target(**target_for(name, seed, products))
+    if products:
+        return functools.partial(try_product, target=target)
 
     def build(schedule, arguments):
         kernel = lw.build(schedule, arguments, target)
@@ -48,12 +60,12 @@ def builder(name, seed):
             return [kernel, kernel.simulate]
         return [kernel.simulate if target.device is None or name == SIMULATED else kernel]
 
-    return build
+    return functools.partial(try_case, build=build)
 
 
-def run_one(name, seed):
+def run_one(name, products, seed):
     started = time.process_time()
-    outcome = run_case(seed, builder(name, seed))
+    outcome = trial_for(name, seed, products)(Choices(seed))
     return outcome.verdict, outcome.kind(), outcome.compared, time.process_time() - started
 
 
@@ -64,16 +76,20 @@ def run_all(options):
     timely = itertools.takewhile(lambda _: time.monotonic() < deadline, seeds)
     # A kernel that hangs takes no CPU time, and a busy machine should not fail a simulation.
     clock = "cpu" if options.target == SIMULATED else "wall"
-    run = functools.partial(run_one, options.target)
+    run = functools.partial(run_one, options.target, options.products)
     with contextlib.suppress(KeyboardInterrupt):
         for seed, result in run_each(run, timely, options.jobs, clock, options.timeout):
             yield seed, *((result, "", 0, 0) if isinstance(result, str) else result)
 
 
-def show(name, seed, budget):
-    outcome = reduce_case(seed, builder(name, seed), budget)
-    arguments = ", ".join(f"{key}={value!r}" for key, value in target_for(name, seed).items())
-    print(f"\n# --seed {seed} --count 1 --target {name}\ntarget = lw.Target({arguments})")
+def show(options, seed, budget):
+    case = options.target, seed, options.products
+    outcome = reduce_case(seed, trial_for(*case), budget)
+    arguments = ", ".join(f"{key}={value!r}" for key, value in target_for(*case).items())
+    print(
+        f"\n# --seed {seed} --count 1 --target {options.target}{' --products' * options.products}"
+    )
+    print(f"target = lw.Target({arguments})")
     print(f"{outcome.text}\n# {outcome.message or outcome.verdict}", flush=True)
 
 
@@ -87,6 +103,9 @@ def main():
         "--target",
         default=SIMULATED,
         help="as for lw.build; by default each program is simulated for a random target",
+    )
+    parser.add_argument(
+        "--products", action="store_true", help="run matrix products, with the tuner's choices"
     )
     parser.add_argument("--timeout", type=int, default=120, help="seconds for one program")
     parser.add_argument("--reduce", type=int, default=1500, help="attempts to shrink a failure")
@@ -119,7 +138,5 @@ def main():
             print(f"{len(found):6} {verdict}: {kind} (seeds {str(found[:6])[1:-1]})", flush=True)
     for (verdict, _), found in kinds.items():
         if verdict == "failed" or (options.count == 1 and verdict not in FAULTS):
-            show(
-                options.target, found[0], options.reduce if verdict in ("failed", "refused") else 0
-            )
+            show(options, found[0], options.reduce if verdict in ("failed", "refused") else 0)
     return int(any(verdicts[fault] for fault in FAULTS))

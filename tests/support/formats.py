@@ -46,9 +46,9 @@ def parse(name):
     return family, {key: int(n) for key, n in (it.split("=") for it in text.split(",") if it)}
 
 
-def sample(name, shape, *, tame=False):
+def sample(name, shape, *, tame=False, seed=0):
     """Random bytes. The scales are moderate if `tame`, and otherwise the first are the odd ones."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     family, options = parse(name)
     make = {"gptq": grouped, "awq": grouped}.get(family, blocks if name in GGUF else scaled)
     with np.errstate(all="ignore"):
