@@ -1,5 +1,6 @@
 // What each API implements. Every function may be called from any thread, and reports failure by
-// a DeviceError that leaves the device usable. Commands take effect in the order of the calls.
+// a DeviceError, which leaves the device usable unless its driver has lost it. Commands take effect
+// in the order of the calls.
 #pragma once
 
 #include <array>
