@@ -27,7 +27,7 @@ def decoded(target, w, shape, repacked):
     return kernel(kernel.repack(W, w) if repacked else w).numpy()
 
 
-@pytest.mark.parametrize("name", formats.ALL)
+@pytest.mark.parametrize("name", [*formats.ALL, "awq:bits=2"])
 def test_random_bytes_and_a_real_layer_decode_bit_for_bit(target, name):
     it = sample(name, (16, 768))
     if name in formats.GGUF:

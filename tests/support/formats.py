@@ -115,7 +115,7 @@ def scaled(name, rows, columns, rng, tame, e5m2=0):
 
 
 def awq_order(rows, bits):
-    in_word = [0, 2, 4, 6, 1, 3, 5, 7] if bits == 4 else [0, 2, 1, 3]
+    in_word = [*range(0, 32 // bits, 2), *range(1, 32 // bits, 2)]
     return (np.arange(0, rows, len(in_word))[:, None] + in_word).ravel()
 
 
