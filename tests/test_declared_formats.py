@@ -5,6 +5,7 @@ import pytest
 from support.formats import assert_is_product, assert_same_bits, sample
 
 import lanewise as lw
+from lanewise import _core
 
 
 def cut_by_hand(block, e):
@@ -58,6 +59,30 @@ def test_a_format_of_several_tensors_takes_options_and_gets_linear():
     x = rng.normal(size=40).astype(np.float32)
     assert_is_product(lw.ops.linear(x, w), x, scales * (codes.T - np.float32(3)))
     assert {"by column", "by hand", "q4_k"} <= set(lw.formats())
+
+
+def in_two_levels(block, e):
+    row, group, code = (it.astype("float32") for it in (block["row"], block["e"], block["q", e]))
+    return row * (group * code)
+
+
+LEVELS = [("row", 0, "float32"), ("e", 4, "float8_e8m0fnu"), ("q", 5, "int8", 32)]
+lw.declare_format(lw.BlockFormat("two levels", 32, 37, LEVELS, in_two_levels))
+
+
+def simulated_linear(w, x):
+    X, W, Y = _core.define_linear(w.format, *w.shape, len(x), x.dtype, False, "cuda:sm_80")
+    kernel = lw.build(Y, [X, W, Y], "cuda:sm_80")
+    return kernel.simulate(x, kernel.repack(W, w))
+
+
+@pytest.mark.parametrize("power", [12, -30])
+def test_linear_rounds_no_part_of_a_weight_that_is_beyond_the_range_of_float16(power):
+    codes = np.random.default_rng(0).integers(-128, 128, (16, 32), np.int8)
+    scales = np.float32(2.0**-power).tobytes() + bytes([127 + power])
+    data = b"".join(scales + row.tobytes() for row in codes)
+    w = lw.quantized(data, "two levels", codes.shape, "reference")
+    np.testing.assert_array_equal(simulated_linear(w, np.eye(8, 32, dtype=np.float16)), codes.T[:8])
 
 
 def flat(by_columns):

@@ -171,6 +171,8 @@ Expr rounded_weight(const Tensor& weights, const Expr& row, const Expr& column, 
   const Expr& body = stage.body;
   for (int side = 0; side < 2 && (body->op == Op::Mul || body->op == Op::MulRn); ++side) {
     if (!is_shared(body->operands[side], stage.axes[1], run)) continue;
+    // Without its scale, a weight of ordinary size may overflow or vanish.
+    if (!is_in_range(body->operands[1 - side], type)) continue;
     return ir::substitute(body->operands[side] * rounded(body->operands[1 - side]),
                           {{stage.axes[0], row}, {stage.axes[1], column}});
   }

@@ -57,6 +57,15 @@ class Analysis {
     return unrounded(node).low < kLowestNormal || std::ranges::any_of(node->operands, is_risky);
   }
 
+  bool is_in_range(const Expr& node, DType type) {
+    const Digits value = unrounded(node);
+    const Digits room = within(type);
+    if (room.high == within(node->type).high) return true;
+    // Rounding drops the lowest digits, and may carry into a new one.
+    const int dropped = std::max(value.digits - room.digits, 0);
+    return value.high + std::min(dropped, 1) <= room.high && value.low + dropped >= room.low;
+  }
+
  private:
   Digits of(const Expr& node) {
     if (const auto found = known_.find(node); found != known_.end()) return found->second;
@@ -118,5 +127,7 @@ Expr with_exact_arithmetic(const Expr& expr) {
     return ir::make(node->op == Op::Add ? Op::AddRn : Op::MulRn, operands);
   });
 }
+
+bool is_in_range(const Expr& value, DType type) { return Analysis().is_in_range(value, type); }
 
 }  // namespace lanewise::blocks

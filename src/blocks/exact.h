@@ -12,4 +12,7 @@ namespace lanewise::blocks {
 ///   float32(d: float8_e8m0fnu) * float32(q: int8)   becomes mul_rn(...)
 Expr with_exact_arithmetic(const Expr& expr);
 
+/// Whether the exponents of `type` are proved to suffice for the float32 `value`.
+bool is_in_range(const Expr& value, DType type);
+
 }  // namespace lanewise::blocks
