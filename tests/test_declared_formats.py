@@ -178,6 +178,7 @@ def test_a_masked_index_may_lie_outside_its_field():
     declare("halves", elements=4, decode=halves(2))
     w = lw.quantized(bytes([3, 5]), "halves", (1, 4), device="reference")
     assert lw.ops.dequantize(w).numpy().tolist() == [[3, 5, -3, -5]]
+    assert simulated_linear(w, np.eye(4, dtype=np.float32)).tolist() == [[3], [5], [-3], [-5]]
 
 
 @pytest.mark.parametrize(

@@ -42,20 +42,23 @@ class Deriver {
 
   Planes run() && {
     ir::TensorNode node = *matrix_.get();
-    std::get<ir::Compute>(node.definition).body = convert(stage_.body);
+    std::get<ir::Compute>(node.definition).body = convert(stage_.body, /*is_masked=*/false);
     planes_.matrix = ir::make_tensor(std::move(node));
     return std::move(planes_);
   }
 
  private:
-  Expr convert(const Expr& node) {
+  Expr convert(const Expr& node, bool is_masked) {
     if (const auto found = converted_.find(node); found != converted_.end()) return found->second;
     Expr result;
     if (const std::optional<DType> type = plane_type(node)) {
-      result = read_plane(node.astype(*type)).astype(node->type);
+      result = read_plane(node.astype(*type), is_masked).astype(node->type);
     } else {
       std::vector<Expr> operands = node->operands;
-      for (Expr& operand : operands) operand = convert(operand);
+      for (Expr& operand : operands) {
+        operand = convert(operand, is_masked);
+        is_masked = is_masked || node->op == Op::Where;
+      }
       result = node->op == Op::Read ? read_whole(node->tensor, std::move(operands))
                                     : ir::remake(node, std::move(operands));
     }
@@ -107,18 +110,33 @@ class Deriver {
     return !ir::uses(analyzer_.simplify(value.astype(ir::index_type())), inner);
   }
 
-  Expr read_plane(const Expr& value) {
+  /// A plane has every element, even those whose reads a `where` masks, and which may lie outside.
+  Expr with_guards(const Expr& value) {
+    return ir::rewrite(value, [&](const Expr& node) {
+      Expr guarded = node;
+      for (std::size_t axis = 0; node->op == Op::Read && axis < node->operands.size(); ++axis) {
+        const Expr at = node->operands[axis].astype(ir::index_type());
+        const Expr inside = (at >= 0) & (at < node->tensor->shape[axis].astype(ir::index_type()));
+        if (!analyzer_.proves(inside))
+          guarded = where(inside, guarded, ir::make_bits(node->type, 0));
+      }
+      return guarded;
+    });
+  }
+
+  Expr read_plane(const Expr& value, bool is_masked) {
     const std::int64_t run = run_of(value);
     const bool by_row = ir::uses(value, row_);
     const Expr& columns = matrix_.shape()[1];
     const Expr width = run == kWholeRow ? minimum(columns, 1)
                        : run == 1       ? columns
                                         : floordiv(columns, run);
-    const Tensor plane = add_plane(
-        reads_in(value)[0]->tensor, {by_row ? Operand(matrix_.shape()[0]) : 1, width},
-        [&](const Indices& i) {
-          return ir::substitute(value, {{row_, i[0]}, {column_, run == 1 ? i[1] : i[1] * run}});
-        });
+    const Tensor plane =
+        add_plane(reads_in(value)[0]->tensor, {by_row ? Operand(matrix_.shape()[0]) : 1, width},
+                  [&](const Indices& i) {
+                    return ir::substitute(is_masked ? with_guards(value) : value,
+                                          {{row_, i[0]}, {column_, run == 1 ? i[1] : i[1] * run}});
+                  });
     const Expr zero = ir::make_int(ir::int32(), 0);
     return ir::make_read(plane, {by_row ? row_ : zero, run == kWholeRow ? zero
                                                        : run == 1       ? column_
