@@ -178,3 +178,17 @@ def test_a_hand_schedule_shares_a_sum_among_groups(units, unit, a_type, b_type, 
         stage.pipeline(steps, slots)
     a, b = small_numbers(a_type, 136, 192), small_numbers(b_type, 16, 192)
     assert_equal(units.build(s, [A, B, Y], unit=unit)(a, b), times(a, b))
+
+
+def saturated(block, e):
+    return f32(lw.maximum(block["q", e], 1)) - f32(block["zero"])
+
+
+def test_codes_that_cannot_change_a_weight_leave_a_valid_default():
+    fields = [("zero", 0, "int8"), ("q", 1, "int2", 32)]
+    lw.declare_format(lw.BlockFormat("saturated", 32, 9, fields, saturated))
+    data = np.random.default_rng(0).integers(0, 100, (16, 9), np.uint8)
+    X, W, Y = layer("saturated", (16, 32), 8, BF16)
+    kernel = lw.build(Y, [X, W, Y], AMPERE)
+    w = kernel.repack(W, lw.quantized(data, "saturated", W.shape, "reference"))
+    assert (kernel.simulate(np.eye(8, 32, dtype=BF16), w) == 1 - f32(data[:, 0])).all()

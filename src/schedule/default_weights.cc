@@ -83,7 +83,9 @@ std::optional<Product> find_product(const Stage& stage, const Expr& row,
   const std::array axes = {row, column};
   const std::optional<Operands> operands =
       find_operands(*stage.reducer, [&](const Expr& factor, int way) {
-        return way < 2 ? ir::uses(factor, axes.at(way)) : run_of(factor, row, k) < kLeastDepth;
+        if (way < 2) return ir::uses(factor, axes.at(way));
+        // The instruction is chosen for the simplified term, which may have lost its codes.
+        return run_of(arith::Analyzer().simplify(factor), row, k) < kLeastDepth;
       });
   if (!operands) return std::nullopt;
   std::vector<Expr> reads = reads_in(operands->a);
