@@ -84,7 +84,7 @@ def test_floats_and_bytes_meet_each_decoding(target, name):
 
 
 def test_rounded_weights_stay_rounded(target):
-    for name, m in [("table", 16), ("offset first", 9)]:
+    for name, m in [("table", 16), ("offset first", 9), ("centred", 1)]:
         arguments = define(name, m, 20, 256, "float16", rounded=True)
         x, *planes = inputs(name, m, 20, 256, "float16")
         y = target.build(arguments[-1], arguments)(x, *planes)

@@ -51,8 +51,9 @@ std::optional<Decoded> decoded_of(Stage stage, const Operands& operands) {
 
 std::optional<Strips> plan_strips(const Stage& stage, const runtime::Capabilities& target) {
   if (!target.has(runtime::Feature::CoopMat) || stage.axes.size() != 2 || stage.is_update() ||
-      !is_constant(all_axes(stage)) || estimate({stage.axes[0]}) > kMostVectors ||
-      !stage.reducer->within.empty() || !find_decoded(stage) || stage.tensor->type.is_vector()) {
+      !is_constant(all_axes(stage)) || !is_long(stage.axes[0]) ||
+      estimate({stage.axes[0]}) > kMostVectors || !stage.reducer->within.empty() ||
+      !find_decoded(stage) || stage.tensor->type.is_vector()) {
     return std::nullopt;
   }
   const std::optional<Operands> operands = operands_of(stage, stage.axes[0], stage.axes[1]);
