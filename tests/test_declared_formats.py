@@ -280,3 +280,19 @@ def test_a_call_with_the_wrong_weights_says_what_to_pass():
         with pytest.raises(lw.Error, match=message):
             mistake()
     np.testing.assert_array_equal(kernel(x, w, planes), x)
+
+
+def test_no_driver_may_fuse_a_negated_product_with_the_sum_after_it():
+    def decode(rows, columns, options):
+        a, b, c = (lw.placeholder((rows, columns), "float16", name=name) for name in "abc")
+
+        def value(i, j):
+            x, y, z = (part[i, j].astype("float32") for part in (a, b, c))
+            return -(x * y * z) + z
+
+        return lw.compute((rows, columns), value)
+
+    lw.declare_format(lw.TensorFormat("negated_product", decode))
+    W = lw.placeholder((2, 8), "negated_product", name="W")
+    Y = lw.compute((2, 8), lambda i, j: W[i, j])
+    assert "add_rn" in lw.build(Y, [W, Y], "webgpu:baseline").ir("threads")

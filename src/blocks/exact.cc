@@ -50,7 +50,8 @@ bool is_arithmetic(Op op) { return op == Op::Add || op == Op::Sub || op == Op::M
 class Analysis {
  public:
   bool may_stray(const Expr& node) {
-    const auto is_risky = [&](const Expr& operand) {
+    const auto is_risky = [&](Expr operand) {
+      while (operand->op == Op::Neg) operand = Expr(operand->operands[0]);
       return of(operand).low < kLowestNormal ||
              (is_arithmetic(operand->op) && unrounded(operand).digits > kDigits);
     };
