@@ -82,6 +82,17 @@ def test_a_depth_counted_at_run_time_may_be_zero(units):
 
 
 @on_both
+def test_a_factor_of_the_terms_does_not_reach_an_empty_sum(units):
+    A, B, _ = product(32, 32, lw.var("depth"), "float16")
+    k, share = lw.reduce_axis(A.shape[1]), 1 / A.shape[1].astype("float32")
+    Mean = lw.compute((32, 32), lambda i, j: lw.sum(widened(A[i, k]) * widened(B[j, k]) * share, k))
+    kernel = units.build(Mean, [A, B, Mean])
+    for depth in (0, 16):
+        a = sample("float16", 32, depth)
+        assert_equal(kernel(a, a), times(a, a) / 16)
+
+
+@on_both
 def test_a_product_of_no_terms_is_zero(units):
     check_default(units, 64, 64, 0, "float16", unit=None)
 

@@ -286,6 +286,16 @@ SideLoops split_side(Stage& stage, const Side& side, int direction) {
   return loops;
 }
 
+/// A scale that moves out of the sum may be anything, yet a sum of no terms is zero.
+Expr unless_empty(Expr scale, const Reducer& reducer) {
+  const auto is_used = [&](const Expr& axis) { return ir::uses(scale, axis); };
+  if (std::ranges::any_of(reducer.axes, is_used)) return scale;
+  for (const Expr& axis : reducer.axes) {
+    if (!is_constant({axis})) scale = where(0 < extent_of(axis), scale, 0);
+  }
+  return scale;
+}
+
 void apply(State& state, Stage& stage, const Plan& plan, const runtime::Capabilities& target) {
   std::vector<int> tiles;
   std::vector<int> steps;
@@ -354,7 +364,8 @@ void apply(State& state, Stage& stage, const Plan& plan, const runtime::Capabili
   };
   const Expr a = staged(plan.operands.a, plan.rows, plan.shape.a.type);
   reducer.term = a * staged(plan.operands.b, plan.columns, plan.shape.b.type);
-  for (const Expr& scale : plan.operands.scales) reducer.term = reducer.term * scale;
+  for (const Expr& scale : plan.operands.scales)
+    reducer.term = reducer.term * unless_empty(scale, reducer);
   move_scales_out(stage);
   if (is_scaled(plan) && has_clusters(plan, target) && plan.rows.axes.size() == 1 &&
       plan.columns.axes.size() == 1) {
