@@ -330,6 +330,23 @@ def test_tensorize_to_wgmma(units, dtype, tile, turned, options):
     check_product(kernel, *problem, turned=turned)
 
 
+@on_hopper
+def test_a_tensor_that_may_be_empty_while_there_is_work_is_not_fetched(units):
+    A, B, _ = product(lw.var("m"), 64, 64, "float16")
+    k = lw.reduce_axis(64)
+
+    def element(i, j):
+        return lw.sum(widened(lw.where(i < A.shape[0], A[i, k], 0)) * widened(B[j, k]), axis=k)
+
+    Y = lw.compute((64, 64), element, name="Y")
+    kernel = units.build(*tiled(A, B, Y, "wgmma", (64, 64, 32), slots=2))
+    fetched = {line.split()[0] for line in kernel.report().splitlines() if "by TMA" in line}
+    assert fetched == {"B.shared:"}
+    for m in (0, 20):
+        a, b = sample("float16", m, 64), sample("float16", 64, 64)
+        assert_equal(kernel(a, b), np.pad(times(a, b), [(0, 64 - m), (0, 0)]))
+
+
 @pytest.mark.parametrize(("slots", "rows"), [(1, 8), (2, 4), (3, 8)])
 def test_a_pipeline_without_a_matrix_unit(target, slots, rows):
     A, B, Y = product(19, 21, lw.var("depth", multiple_of=4), "int8")

@@ -19,6 +19,24 @@ std::vector<int>::iterator outermost_side(Fetch& fetch) {
   return std::find_if(fetch.box.begin(), fetch.box.end() - 1, [](int side) { return side > 1; });
 }
 
+/// Whether the host may have terms to sum although the tile's tensor is empty. No tensor map
+/// describes such a tensor.
+bool may_be_empty(const Tile& tile, arith::Analyzer& analyzer) {
+  const schedule::Stage& host = tile.host->stage;
+  arith::Analyzer facts = analyzer.assuming(schedule::all_hold(host.reducer->within));
+  for (const Expr& read : schedule::reads_in(host)) {
+    if (read->tensor != tile.stage.tensor) continue;
+    for (std::size_t axis = 0; axis < read->operands.size(); ++axis) {
+      if (!facts.proves(0 < schedule::extent_of(tile.stage.axes[axis])) &&
+          !schedule::unproved_bounds({read->operands[axis]}, {read->tensor->shape[axis]}, facts)
+               .empty()) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
 /// Gives each block of a cluster its part of the lines, if they all want the same ones.
 void share(Fetch& fetch, const Tile& tile, const TileKernel& kernel) {
   const Loop* cluster = kernel.cluster_loop();
@@ -45,7 +63,8 @@ std::optional<Fetch> find_fetch(const Tile& tile, const TileKernel& kernel,
   if (read->op != ir::Op::Read || kernel.find(read->tensor) != nullptr || tile.region.empty() ||
       read->operands.empty() || read->operands.size() > kMostAxes || read->type.is_vector() ||
       read->type.is_bool() || tile.padding != 0 || schedule::reads_in(read).size() > 1 ||
-      !schedule::unproved_bounds(read->operands, read->tensor->shape, analyzer).empty()) {
+      !schedule::unproved_bounds(read->operands, read->tensor->shape, analyzer).empty() ||
+      may_be_empty(tile, analyzer)) {
     return std::nullopt;
   }
   std::vector<Expr> steps;
