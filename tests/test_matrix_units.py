@@ -399,6 +399,16 @@ def test_an_axis_of_one_element_is_named(shape, unit, message, is_split):
         lw.build(*schedule, target=HOPPER)
 
 
+def test_wgmma_is_refused_where_its_totals_pass_the_registers_of_a_thread():
+    def build(columns):
+        definition = product(192, 208, 32, "float16")
+        return lw.build(*tiled(*definition, "wgmma", (64, columns, 16), groups=3, slots=2), HOPPER)
+
+    assert build(200).binary
+    with pytest.raises(lw.ScheduleError, match=r"need 130 registers.* 416 threads has 128"):
+        build(208)
+
+
 def test_wgmma_refuses_transposed_bytes():
     schedule = tiled(*product(128, 128, 128, "int8", turned="b"), "wgmma", (64, 64, 64))
     with pytest.raises(lw.ScheduleError, match="along the reduction"):

@@ -7,6 +7,7 @@
 
 #include "ir/print.h"
 #include "ir/rewrite.h"
+#include "ir/sizes.h"
 #include "lanewise/error.h"
 #include "schedule/loops.h"
 #include "schedule/reductions.h"
@@ -27,6 +28,11 @@ using schedule::Stage;
 
 /// The most nodes that unrolled and vectorized loops may multiply a body to.
 constexpr std::int64_t kMaxUnrolledNodes = 1 << 17;
+/// A block's registers go to whole warpgroups, eight at a time to each thread.
+constexpr std::int64_t kBlockRegisters = 1 << 16;
+/// What ptxas wants beside the totals of a wgmma, and beside those for an operand in registers.
+constexpr int kSpareRegisters = 26;
+constexpr int kOperandRegisters = 4;
 
 bool is_copied(Mark mark) { return mark == Mark::Unroll || schedule::is_lanes(mark); }
 
@@ -54,6 +60,23 @@ std::string short_name(const Stage& stage, const schedule::Loop& loop) {
   }
   if (loop.mark != Mark::Block) return name + "step";
   return name + (loop.dimension == ir::kCluster ? "rank" : "block");
+}
+
+/// One wgmma needs all its totals in registers at once. Of the other units, they can spill.
+void check_registers(const TileKernel& kernel) {
+  const Tile& root = kernel.tiles.front();
+  if (!root.matrix || root.matrix->unit != target::Unit::Wgmma) return;
+  const ir::MatrixShape& shape = root.matrix->shape;
+  const std::int64_t threads = kernel.thread_count() + kernel.producers;
+  const std::int64_t available =
+      kBlockRegisters / (ir::parts_of(threads, shape.threads) * shape.threads) / 8 * 8;
+  const int needed = shape.rows * shape.columns / shape.threads + kSpareRegisters +
+                     (root.matrix->is_shared[0] ? 0 : kOperandRegisters);
+  if (needed <= available) return;
+  refuse_tensorize(root,
+                   fmt::format("{} columns need {} registers, but each of a block's {} threads "
+                               "has {}. Take fewer columns, or bind fewer groups.",
+                               shape.columns, needed, threads, available));
 }
 
 /// Tells the report of the instruction and the rings.
@@ -101,6 +124,7 @@ class Builder {
     if (kernel_.has_roles) kernel_.producers = count_producers(kernel_);
     kernel_.fills_shared = 2 * shared_bytes_ > target_.limits.shared_bytes;
     check_threads(root);
+    check_registers(kernel_);
     guard_cutoffs(kernel_, target_.limits.buffers - count_bindings(stages), analyzer_);
     describe(kernel_);
     const bool is_spread = std::ranges::any_of(tile.loops, schedule::is_bound, &Loop::mark);
