@@ -479,3 +479,13 @@ def test_a_loop_of_constants_keeps_its_extremum(target, function, expected):
 
     Y = lw.extern((1,), "int32", [], clamp)
     assert target.build(Y, [Y])() == [expected]
+
+
+def test_a_float64_rounds_to_even_at_every_size(target):
+    """Without AVX-512, lavapipe rounds 1.5 to 1, and leaves what is above 2^24 as it is."""
+    dtype = "float64" if has_float64(target) else "float32"
+    sizes = 2.0 ** np.arange(-1, 54)[:, None] + [0, 0.25, 0.4999999999, 0.5, 0.75, 1.5]
+    x = np.concatenate([sizes.ravel(), -sizes.ravel()]).astype(dtype)
+    X = lw.placeholder(x.shape, dtype)
+    Y = lw.compute(x.shape, lambda i: lw.round(X[i]))
+    assert target.build(Y, [X, Y])(x).tobytes() == np.rint(x).tobytes()

@@ -91,13 +91,24 @@ Expr extreme(Machine& machine, Op op, Arguments operands) {
   return as_float(maximum(rank(operands[0]), rank(operands[1])));
 }
 
+/// On processors without AVX-512, lavapipe rounds a float64 wrongly, though it finds its floor.
+Expr round_by_floor(const Expr& positive) {
+  const Expr below = floor(positive);
+  const Expr rest = positive - below;
+  const Expr is_odd = floor(below * 0.5) * 2 < below;
+  return where((rest > 0.5) | ((rest == 0.5) & is_odd), below + 1, below);
+}
+
 /// Floor, Ceil or Round. Everything between 0 and 1/4 rounds alike, which spares the device
 /// subnormals; and the sign is kept even where the result is zero.
 Expr whole_number(Op op, const Expr& bits) {
   const Expr magnitude = magnitude_of(bits);
   const Expr sign = format::sign_of(bits);
-  const Expr lifted = where(magnitude == 0, 0, maximum(magnitude, bits_of(bits, 0.25))) | sign;
-  const Expr rounded = as_unsigned(ir::make(op, {as_float(lifted)})) | sign;
+  const Expr lifted = where(magnitude == 0, 0, maximum(magnitude, bits_of(bits, 0.25)));
+  const Expr whole = op == Op::Round && bits->type.bits() == 64
+                         ? round_by_floor(as_float(lifted))
+                         : ir::make(op, {as_float(lifted | sign)});
+  const Expr rounded = as_unsigned(whole) | sign;
   const double all_whole = std::ldexp(1, as_float(bits)->type.format().mantissa_bits);
   return where(magnitude < bits_of(bits, all_whole), rounded, bits);
 }

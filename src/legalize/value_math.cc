@@ -112,7 +112,7 @@ Expr nan_unless_finite(const Expr& result, const Expr& x) {
 
 Expr exp_double(const Expr& x) {
   const Expr bounded = with_sign_of(magnitude_up_to(x, 750), x);
-  const Expr steps = round(bounded * std::numbers::log2e);
+  const Expr steps = floor(bounded * std::numbers::log2e + 0.5);
   const Expr rest = bounded - steps * kLn2High - steps * kLn2Low;
   // Two factors, as the power itself may lie outside float64 when the result does not.
   const Expr power = steps.astype(ir::int32());
@@ -139,7 +139,7 @@ Expr log_double(const Expr& x) {
 /// The sine of `x` plus so many quarter turns.
 Expr sine_double(const Expr& x, int quarters) {
   const Expr magnitude = as_float(magnitude_of(x));
-  const Expr turns = round(magnitude * (2 / std::numbers::pi));
+  const Expr turns = floor(magnitude * (2 / std::numbers::pi) + 0.5);
   Expr rest = magnitude;
   for (const double part : kHalfPi) rest = rest - turns * part;
   rest = with_sign_of(magnitude_up_to(rest, 1), rest);
