@@ -292,3 +292,11 @@ def test_many_results_of_one_bit_stay_within_the_limit_on_unrolling():
     x = RNG.integers(0, 2, X.shape)
     y = lw.build(Y, [X, Y], "webgpu:baseline").simulate(x.astype(ml_dtypes.uint1))
     np.testing.assert_array_equal(y.astype(int), np.outer(np.arange(5) < 2, x.sum(1) % 2))
+
+
+def test_a_row_may_be_reduced_from_past_its_start(target):
+    X = lw.placeholder((3, 2048), "float32", name="X")
+    k = lw.reduce_axis((700, 2048), name="k")
+    Y = lw.compute(X.shape, lambda i, j: X[i, j] - lw.max(X[i, k], axis=k), name="Y")
+    x = RNG.normal(size=X.shape).astype(np.float32)
+    np.testing.assert_array_equal(target.build(Y, [X, Y])(x), x - x[:, 700:].max(1, keepdims=True))

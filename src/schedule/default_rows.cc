@@ -118,6 +118,8 @@ void keep_rows(State& state, Stage& host, std::size_t rank, std::optional<int> s
   std::vector<Tensor> tensors;
   TensorMap<std::vector<Stage*>> readers;
   for (const auto& [stage, columns] : sweeps) {
+    // From another start, a thread would meet other elements.
+    if (columns.size() != 1 || !ir::is_int(start_of(columns[0]), 0)) continue;
     const std::vector<Expr> reads = reads_in(*stage);
     for (const Tensor& input : inputs_of(*stage)) {
       const auto fits = [&](const Expr& read) {
@@ -126,7 +128,7 @@ void keep_rows(State& state, Stage& host, std::size_t rank, std::optional<int> s
                (is_along_row(read, *stage, rank, columns) &&
                 unproved_bounds(read->operands, input->shape, analyzer).empty());
       };
-      if (columns.size() != 1 || !std::ranges::all_of(reads, fits)) continue;
+      if (!std::ranges::all_of(reads, fits)) continue;
       if (readers[input].empty()) tensors.push_back(input);
       readers[input].push_back(stage);
     }
