@@ -300,3 +300,23 @@ def test_a_row_may_be_reduced_from_past_its_start(target):
     Y = lw.compute(X.shape, lambda i, j: X[i, j] - lw.max(X[i, k], axis=k), name="Y")
     x = RNG.normal(size=X.shape).astype(np.float32)
     np.testing.assert_array_equal(target.build(Y, [X, Y])(x), x - x[:, 700:].max(1, keepdims=True))
+
+
+def test_a_long_term_of_narrow_elements_stays_within_the_limit_on_unrolling():
+    def hashed(value):
+        for factor in range(3, 143, 2):
+            value = (value * factor) ^ (value >> 3)
+        return value
+
+    W = lw.placeholder((4, 64), "int2", name="W")
+    X = lw.placeholder((2, 64), "int2", name="X")
+    k = lw.reduce_axis(64, name="k")
+
+    def element(b, i):
+        return lw.sum(hashed(W[i, k].astype("int32")) * X[b, k].astype("int32"), axis=k)
+
+    Y = lw.compute((2, 4), lambda b, i: element(b, i).astype("int8"), name="Y")
+    w, x = (RNG.integers(-2, 2, each.shape, np.int32) for each in (W, X))
+    kernel = lw.build(Y, [W, X, Y], "webgpu:baseline")
+    y = kernel.simulate(w.astype(ml_dtypes.int2), x.astype(ml_dtypes.int2))
+    np.testing.assert_array_equal(y, (x @ hashed(w).T).astype(np.int8))
