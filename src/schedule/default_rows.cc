@@ -19,8 +19,6 @@ constexpr std::int64_t kRepeats = 4;
 constexpr std::int64_t kMostKept = 8;
 /// The nodes that lanes and repeats may multiply a body to.
 constexpr std::int64_t kLargestBody = 4096;
-/// The nodes that lanes alone may multiply it to, past which the tile level refuses it.
-constexpr std::int64_t kLargestVector = 1 << 17;
 /// The results that a thread may accumulate at once.
 constexpr std::int64_t kMostResults = 8;
 /// With this many rows, a device stays full when each thread takes two.
@@ -40,7 +38,7 @@ struct Sweep {
 Sweep choose_sweep(const Stage& stage, std::int64_t lanes, const std::vector<Expr>& columns,
                    std::int64_t share, std::int64_t results, std::int64_t body_size,
                    const runtime::Capabilities& target) {
-  while (lanes > 1 && lanes * body_size > kLargestVector) lanes /= 2;
+  while (lanes > 1 && lanes * body_size > kMaxUnrolledNodes) lanes /= 2;
   const std::int64_t vectors = ir::parts_of(estimate(columns), lanes);
   const std::int64_t least = results == kMostResults ? kSubgroup / 4 : kSubgroup;
   const std::int64_t wanted = std::max(least, power_of_two(ir::parts_of(vectors, share)));

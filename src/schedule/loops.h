@@ -14,6 +14,8 @@ namespace lanewise::schedule {
 inline constexpr std::int64_t kMaxVectorLanes = 256;
 /// The most copies of a stage's body that its unrolled and vectorized loops may make.
 inline constexpr std::int64_t kMaxUnrolled = 4096;
+/// The most nodes that they may multiply it to.
+inline constexpr std::int64_t kMaxUnrolledNodes = 1 << 17;
 /// The most blocks that every device with clusters can run together.
 inline constexpr std::int64_t kLargestCluster = 8;
 

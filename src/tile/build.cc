@@ -26,8 +26,6 @@ namespace {
 
 using schedule::Stage;
 
-/// The most nodes that unrolled and vectorized loops may multiply a body to.
-constexpr std::int64_t kMaxUnrolledNodes = 1 << 17;
 /// A block's registers go to whole warpgroups, eight at a time to each thread.
 constexpr std::int64_t kBlockRegisters = 1 << 16;
 /// What ptxas wants beside the totals of a wgmma, and beside those for an operand in registers.
@@ -44,7 +42,7 @@ std::int64_t copies_inside(const Tile* tile, std::size_t depth) {
   for (; tile != nullptr; depth = tile->depth, tile = tile->host) {
     for (const Loop& loop : std::views::take(tile->loops, static_cast<std::ptrdiff_t>(depth))) {
       if (is_copied(loop.mark))
-        copies = std::min(copies * *ir::as_int(loop.extent), kMaxUnrolledNodes);
+        copies = std::min(copies * *ir::as_int(loop.extent), schedule::kMaxUnrolledNodes);
     }
   }
   return copies;
@@ -305,11 +303,12 @@ class Builder {
   static void check_unrolling(const Tile& tile) {
     const std::int64_t copies = copies_inside(&tile, tile.loops.size());
     const std::int64_t nodes = schedule::size_of(tile.stage);
-    if (copies > schedule::kMaxUnrolled || (copies > 16 && copies * nodes > kMaxUnrolledNodes)) {
-      throw ScheduleError(
-          fmt::format("unroll and vectorize make {} or more copies of the {} operations of {}; the "
-                      "limits are {} copies and {} operations. Unroll fewer or shorter axes.",
-                      copies, nodes, tile.stage.name(), schedule::kMaxUnrolled, kMaxUnrolledNodes));
+    if (copies > schedule::kMaxUnrolled ||
+        (copies > 16 && copies * nodes > schedule::kMaxUnrolledNodes)) {
+      throw ScheduleError(fmt::format(
+          "unroll and vectorize make {} or more copies of the {} operations of {}; the "
+          "limits are {} copies and {} operations. Unroll fewer or shorter axes.",
+          copies, nodes, tile.stage.name(), schedule::kMaxUnrolled, schedule::kMaxUnrolledNodes));
     }
   }
 
