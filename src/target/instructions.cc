@@ -226,7 +226,12 @@ const std::vector<Row>& table() {
 
 /// Empty if the API's language has no such instruction.
 std::string mnemonic_of(const Row& row, Api api) {
-  if (api == Api::Cuda) return row.spelling.cuda.substr(0, row.spelling.cuda.find(' '));
+  if (api == Api::Cuda) {
+    // A block declares its registers first.
+    const std::string& text = row.spelling.cuda;
+    const std::size_t start = text.starts_with('{') ? text.find("; ") + 2 : 0;
+    return text.substr(start, text.find(' ', start) - start);
+  }
   if (api == Api::Vulkan) return row.spirv_name;
   return api == Api::WebGpu ? row.spelling.wgsl : "";
 }
