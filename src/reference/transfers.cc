@@ -123,6 +123,8 @@ void fetch(const Site& site, Signals& signals, const Symbols& symbols) {
     const std::int64_t left = site.number(static_cast<int>(box.size()) - 1, thread) * each;
     site.launch.require({(pitch | length | left) % kChunkBytes == 0 ? 1U : 0U, 0, {}}, thread,
                         "the rows of a fetch do not start and end on multiples of 16 bytes");
+    site.launch.require({std::ranges::min(shape) > 0 ? 1U : 0U, 0, {}}, thread,
+                        "a fetch reads an empty tensor, which no tensor map describes");
     const std::int64_t start = site.offset(0, thread, kFetchAlignment);
     const int blocks = site.instruction().count;
     std::vector<std::pair<int, Deed>> receivers;

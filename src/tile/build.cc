@@ -85,13 +85,14 @@ void describe(TileKernel& kernel) {
                              (tile.matrix->promotes ? ", through partial totals" : ""));
     }
     if (!tile.ring_slot.defined()) continue;
-    kernel.notes.push_back(fmt::format(
-        "{}: a ring of {} slots, {}", tile.stage.name(),
-        ir::print(tile.ring_slot->variable->extent),
-        tile.fetch && tile.fetch->is_shared ? "fetched by TMA, once for the cluster"
-        : tile.fetch                        ? "fetched by TMA"
-        : kernel.has_roles ? "computed by producer warps, as it is no aligned box of a tensor"
-                           : "filled by all threads"));
+    kernel.notes.push_back(
+        fmt::format("{}: a ring of {} slots, {}", tile.stage.name(),
+                    ir::print(tile.ring_slot->variable->extent),
+                    tile.fetch && tile.fetch->is_shared ? "fetched by TMA, once for the cluster"
+                    : tile.fetch                        ? "fetched by TMA"
+                    : kernel.has_roles ? "computed by producer warps, as it is no aligned box of a "
+                                         "tensor, or that may be empty"
+                                       : "filled by all threads"));
   }
 }
 
