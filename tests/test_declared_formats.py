@@ -282,6 +282,28 @@ def test_a_call_with_the_wrong_weights_says_what_to_pass():
     np.testing.assert_array_equal(kernel(x, w, planes), x)
 
 
+@pytest.mark.parametrize("transposes", [True, False])
+def test_an_encoder_must_lay_its_tensors_out_as_the_decoder_reads_them(transposes):
+    def encode(X, options):
+        rows, columns = X.shape
+        if transposes:
+            Codes = lw.compute((columns, rows), lambda j, i: X[i, j].astype("int8"))
+        else:
+            Codes = lw.compute((rows, columns), lambda i, j: X[i, j].astype("int8"))
+        Scales = lw.compute((columns,), lambda j: lw.const(1, "float16"))
+        return {"codes": Codes, "scales": Scales}
+
+    name = f"by column {transposes}"
+    lw.declare_format(lw.TensorFormat(name, by_column, encode=encode, options={"zero": 0}))
+    x = np.arange(24, dtype=np.float32).reshape(4, 6)
+    if transposes:
+        w = lw.ops.quantize(x, name, "reference")
+        np.testing.assert_array_equal(lw.ops.dequantize(w).numpy(), x)
+    else:
+        with pytest.raises(lw.ArgumentError, match=r"encode must give.*\(6, 4\).*\(4, 6\)"):
+            lw.ops.quantize(x, name, "reference")
+
+
 def test_no_driver_may_fuse_a_negated_product_with_the_sum_after_it():
     def decode(rows, columns, options):
         a, b, c = (lw.placeholder((rows, columns), "float16", name=name) for name in "abc")

@@ -173,10 +173,14 @@ Quantized quantize(const Array& x, const std::string& format, const std::optiona
       const Array on_host = x.device().is_host() ? matrix : matrix.to(Device::host());
       return quantized(encode_in_parts(on_host, each, found, chosen), format, x.shape(), chosen);
     }
-    NamedArrays arrays = encode(x.device() == device ? matrix : matrix.to(device), found, chosen);
-    for (Array& array : std::views::values(arrays))
-      array = array.view(array.type(), {array.size()});
-    return blocks::adopt(arrays, format, x.shape(), chosen);
+    const NamedArrays arrays =
+        encode(x.device() == device ? matrix : matrix.to(device), found, chosen);
+    try {
+      return blocks::adopt(arrays, format, x.shape(), chosen);
+    } catch (const ArgumentError& error) {
+      throw DefinitionError(fmt::format(
+          "{}'s encode must give the tensors that its decode reads. {}", format, error.what()));
+    }
   } catch (const DefinitionError& error) {
     throw ArgumentError(fmt::format("quantize: {}", error.what()));
   }
