@@ -304,6 +304,12 @@ def test_an_encoder_must_lay_its_tensors_out_as_the_decoder_reads_them(transpose
             lw.ops.quantize(x, name, "reference")
 
 
+@pytest.mark.parametrize("name", ["mxfp4", "by hand", "gptq:bits=8"])
+def test_a_float_may_not_take_the_name_of_a_block_format(name):
+    with pytest.raises(lw.DefinitionError, match="a block format has that name"):
+        lw.declare_float(lw.FloatFormat(name, 2, 1, 1, "none"))
+
+
 def test_no_driver_may_fuse_a_negated_product_with_the_sum_after_it():
     def decode(rows, columns, options):
         a, b, c = (lw.placeholder((rows, columns), "float16", name=name) for name in "abc")

@@ -9,6 +9,7 @@
 #include <ranges>
 
 #include "blocks/decoding.h"
+#include "ir/type.h"
 #include "lanewise/error.h"
 
 namespace lanewise {
@@ -134,6 +135,15 @@ void declare_format(const BlockFormat& format) {
 }
 void declare_format(const TensorFormat& format) { blocks::declare({format}); }
 std::vector<std::string> formats() { return blocks::Registry::instance().names(); }
+
+DType declare_float(const FloatFormat& format) {
+  // A placeholder takes either kind of name.
+  if (blocks::is_format(format.name)) {
+    throw DefinitionError(fmt::format(
+        "declare_float(\"{}\"): a block format has that name; choose a new one.", format.name));
+  }
+  return ir::add_float(format);
+}
 
 Tensor placeholder(const Shape& shape, const std::string& dtype, const std::string& name,
                    bool repacked) {

@@ -10,6 +10,7 @@
 #include "compile/plan.h"
 #include "emit/emit.h"
 #include "ir/stack.h"
+#include "ir/type.h"
 #include "ir/verify.h"
 #include "lanewise/error.h"
 #include "legalize/legalize.h"
@@ -151,7 +152,7 @@ Compiled::Compiled(const runtime::Loaded& loaded)
       exported_for(loaded.target),
       plan(loaded.executable->plan()),
       executable_(loaded.executable) {
-  for (const FloatFormat& format : loaded.floats) declare_float(format);
+  for (const FloatFormat& format : loaded.floats) ir::add_float(format);
   interface.signature = plan.signature;
   interface.quantized = quantized_parameters(loaded);
   module.source = loaded.source;

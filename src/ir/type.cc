@@ -179,6 +179,21 @@ DType float64() {
   return type;
 }
 
+DType add_float(const FloatFormat& format) {
+  const std::scoped_lock lock(declared().mutex);
+  const ScalarType* known = find_scalar(format.name);
+  if (known != nullptr && known->kind == Kind::Float && known->format == format) {
+    return {known, 1};
+  }
+  const bool taken = known != nullptr || format.name == index_type().name();
+  const std::string_view flaw =
+      taken ? "another type has that name; choose a new one" : flaw_of(format);
+  if (!flaw.empty()) {
+    throw DefinitionError(fmt::format("declare_float(\"{}\"): {}.", format.name, flaw));
+  }
+  return {&declared().types.emplace_back(float_type(format)), 1};
+}
+
 DType index_type() {
   static const auto* const index = new ScalarType{"index", Kind::Signed, 64};
   return {index, 1};
@@ -204,21 +219,6 @@ bool DType::is_float() const { return scalar_->kind == ir::Kind::Float; }
 const FloatFormat& DType::format() const {
   if (!is_float()) throw DefinitionError(fmt::format("{} is not a float type.", name()));
   return scalar_->format;
-}
-
-DType declare_float(const FloatFormat& format) {
-  const std::scoped_lock lock(ir::declared().mutex);
-  const ir::ScalarType* known = ir::find_scalar(format.name);
-  if (known != nullptr && known->kind == ir::Kind::Float && known->format == format) {
-    return {known, 1};
-  }
-  const bool taken = known != nullptr || format.name == ir::index_type().name();
-  const std::string_view flaw =
-      taken ? "another type has that name; choose a new one" : ir::flaw_of(format);
-  if (!flaw.empty()) {
-    throw DefinitionError(fmt::format("declare_float(\"{}\"): {}.", format.name, flaw));
-  }
-  return {&ir::declared().types.emplace_back(ir::float_type(format)), 1};
 }
 
 }  // namespace lanewise

@@ -17,6 +17,9 @@ DType float64();
 /// `bits` is a power of two up to 64, and 2 or more if it is signed.
 DType integer(int bits, bool is_signed);
 
+/// Adds a float type to the table, unless the same record is there.
+DType add_float(const FloatFormat& format);
+
 /// The type of loop counters and offsets: a signed integer that never overflows, so that algebra
 /// on it is sound. It reports 64 bits, and becomes `int32` or `int64` at the end of legalization.
 DType index_type();
