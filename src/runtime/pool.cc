@@ -31,6 +31,14 @@ std::unique_ptr<Block> Pool::take(std::size_t capacity,
   return nullptr;
 }
 
+std::size_t Pool::count(std::size_t capacity, std::size_t most) const {
+  const std::lock_guard lock(mutex_);
+  auto [entry, end] = idle_.equal_range(capacity);
+  std::size_t found = 0;
+  for (; entry != end && found < most; ++entry) ++found;
+  return found;
+}
+
 void Pool::give(std::unique_ptr<Block> block) {
   const std::lock_guard lock(mutex_);
   const std::size_t capacity = block->capacity;

@@ -31,9 +31,11 @@ class Pool {
   /// `bytes` rounded up to a multiple of 256, and coarsely enough for near sizes to share blocks.
   static std::size_t capacity_for(std::size_t bytes);
 
-  /// A block of this capacity that is `suitable`, or null.
+  /// The longest idle block of this capacity that is `suitable`, or null.
   std::unique_ptr<Block> take(std::size_t capacity,
                               const std::function<bool(const Block&)>& suitable = {});
+  /// How many blocks of this capacity lie idle, up to `most`.
+  std::size_t count(std::size_t capacity, std::size_t most) const;
   /// Calls no driver, so it is safe in a destructor and in a driver's callback.
   void give(std::unique_ptr<Block> block);
 

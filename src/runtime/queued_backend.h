@@ -28,7 +28,7 @@ class QueuedBackend : public Backend {
 
   std::shared_ptr<Buffer> allocate(std::size_t bytes, Stream /*stream*/) override {
     const std::size_t capacity = Pool::capacity_for(bytes);
-    std::unique_ptr<Block> block = pool_.take(capacity);
+    std::unique_ptr<Block> block = must_rest(capacity) ? nullptr : pool_.take(capacity);
     if (!block) block = new_block(capacity);
     if (!block) throw allocation_error(api_.name, bytes);
     return std::make_shared<PooledBuffer>(bytes, std::move(block), pool_);
@@ -56,7 +56,7 @@ class QueuedBackend : public Backend {
 
   void separate() override {
     const std::lock_guard lock(mutex_);
-    if constexpr (requires { api_.queue.separate(); }) api_.queue.separate();
+    if constexpr (kOverlaps) api_.queue.separate();
   }
 
   std::unique_ptr<Program> load(const Plan& plan) override {
@@ -84,6 +84,8 @@ class QueuedBackend : public Backend {
   Api api_;
 
  private:
+  static constexpr bool kOverlaps = requires(Api api) { api.queue.separate(); };
+
   /// Drivers are slow to compile, so a variant waits for its first call.
   class LazyProgram : public Program {
    public:
@@ -116,6 +118,14 @@ class QueuedBackend : public Backend {
     typename Api::Module module_;
     std::vector<std::vector<typename Api::Pipeline>> pipelines_;
   };
+
+  /// A call that took over the scratch of the call before would have to wait for that one to end.
+  /// So where commands can overlap, the last small blocks to come back are left alone.
+  bool must_rest(std::size_t capacity) const {
+    constexpr std::size_t kSmallBytes = 256 << 10;
+    constexpr std::size_t kResting = 2;
+    return kOverlaps && capacity <= kSmallBytes && pool_.count(capacity, kResting + 1) <= kResting;
+  }
 
   std::unique_ptr<Block> new_block(std::size_t capacity) {
     const std::lock_guard lock(mutex_);

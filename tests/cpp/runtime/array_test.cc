@@ -57,5 +57,19 @@ TEST(Pool, CapacitiesAreAlignedAndWasteLittle) {
   }
 }
 
+TEST(Pool, HandsOutTheLongestIdleBlockOfACapacity) {
+  Pool pool;
+  for (const std::uintptr_t address : {1, 2, 3, 4}) {
+    auto block = std::make_unique<Block>();
+    block->capacity = address == 2 ? 512 : 256;
+    block->address = address;
+    pool.give(std::move(block));
+  }
+  EXPECT_EQ(pool.count(256, 2), 2);
+  EXPECT_EQ(pool.count(256, 9), 3);
+  for (const std::uintptr_t address : {1, 3, 4}) EXPECT_EQ(pool.take(256)->address, address);
+  EXPECT_EQ(pool.count(256, 9), 0);
+}
+
 }  // namespace
 }  // namespace lanewise::runtime
