@@ -1,5 +1,7 @@
 """Repacked weights that CUDA's matrix units take from registers, decoded on the way."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -97,6 +99,14 @@ def test_groups_and_blocks_share_the_sum(target, choices):
     assert "computed by producer" not in kernel.report()
     x = activations((12, 1280), BF16)
     assert_is_product(kernel(x, repacked(target, kernel, W, it)), x, it.values)
+
+
+@pytest.mark.parametrize(("depth", "is_alone"), [(1024, False), (4096, True)])
+def test_a_long_thin_product_leaves_no_room_for_a_second_block(depth, is_alone):
+    X, W, Y = layer("gptq:bfloat16=1", (14336, depth), 1, BF16)
+    kernel = lw.build(Y, [X, W, Y], "cuda:sm_90a", choices={})
+    used = int(re.search(r"shared memory: (\d+)", kernel.report())[1])
+    assert (2 * used > kernel.target.limits["shared_bytes"]) == is_alone
 
 
 @on_hopper

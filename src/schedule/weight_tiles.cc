@@ -62,6 +62,20 @@ WeightTiling on_warps(const WeightProblem& problem, const runtime::Capabilities&
   return tiling;
 }
 
+/// A thin product waits for memory, and a short ring leaves room for the next kernel, which fills
+/// the cache from there while this one ends. But two of its blocks may then land on one processor,
+/// and warps that have many steps to decode take half as long again. Their ring is made to leave no
+/// room.
+std::int64_t thin_slots(const WeightProblem& problem, const WeightTiling& tiling,
+                        const runtime::Capabilities& target) {
+  const std::int64_t steps = problem.terms / (problem.depth * tiling.depth_groups * tiling.parts);
+  const std::int64_t filling =
+      slots_in(target.limits.shared_bytes / 2 + 2 * kSpareBytes, problem, tiling) + 1;
+  const bool stays_alone = target.has(Feature::Tma) && tiling.unit == Unit::Mma &&
+                           steps > kThinSlots && filling <= std::min(steps, 2 * kMostSlots);
+  return stays_alone ? std::max(filling, kThinSlots) : kThinSlots;
+}
+
 /// A time, in products of one weight and one column.
 std::int64_t cost_of(const WeightProblem& problem, const WeightTiling& tiling,
                      const runtime::Capabilities& target) {
@@ -118,10 +132,9 @@ WeightTiling tile_weights(const Stage& stage, const WeightProblem& problem,
   tiling.depth_groups = choose(stage, "depth_groups", tiling.depth_groups, doublings(1, 8));
   if (target.has(Feature::Tma)) tiling.parts = choose(stage, "parts", tiling.parts, {1, 2});
 
-  // A thin product waits for memory, and a short ring may leave room for the next kernel, which
-  // fills the cache from there while this one ends.
-  const std::int64_t slots = std::min(slots_in(target.limits.shared_bytes, problem, tiling),
-                                      problem.batch <= kThinBatch ? kThinSlots : kMostSlots);
+  const std::int64_t slots =
+      std::min(slots_in(target.limits.shared_bytes, problem, tiling),
+               problem.batch <= kThinBatch ? thin_slots(problem, tiling, target) : kMostSlots);
   tiling.slots = choose(stage, "slots", slots, {2, 3, 4, 5, 6, 8, 12});
   return tiling;
 }
