@@ -115,20 +115,26 @@ void size_work(Plan& plan, const Stage& stage, int products, const runtime::Capa
       estimate(plan.rows) * ir::parts_of(estimate(plan.vectors), plan.own_vectors);
   const std::int64_t busy = kBusyThreads * target.limits.processors;
   // With few rows, a thread takes half as much. Fewer lanes save more registers than fewer rows,
-  // which leaves room for a kernel that starts early.
+  // which leaves room for a kernel that starts early. So do fewer rows of each of two products.
+  const bool starts_early = target.has(runtime::Feature::Tma);
   const bool has_few = rows * kSubgroup < 4 * busy;
-  const bool narrows = has_few && !plan.dots && target.has(runtime::Feature::Tma);
+  const bool narrows = has_few && !plan.dots && starts_early;
   const std::int64_t lanes = plan.dots ? 32 : vectors > 2 || narrows ? 16 : fill;
   plan.lanes =
       choose(stage, "lanes", std::min(lanes, plan.lanes), doublings(kSmallestGroup, plan.lanes));
-  plan.own_rows =
-      choose(stage, "rows", is_small || (has_few && !narrows) ? 2 : 4, doublings(1, 16));
+  const bool is_light = is_small || (!narrows && (has_few || (products > 1 && starts_early)));
+  // A table keeps shared memory busy, so more rows share each load of the vector from there.
+  const bool looks_up =
+      plan.table && !plan.dots && vectors == 1 && products == 1 && rows * kSubgroup >= 8 * busy;
+  plan.own_rows = choose(stage, "rows", is_light ? 2 : looks_up ? 8 : 4, doublings(1, 16));
 
   const std::int64_t shares = ir::parts_of(estimate({plan.parts.depth}), plan.lanes);
   const std::int64_t wanted =
       power_of_two(ir::parts_of(busy * plan.own_rows, rows * plan.own_vectors));
   const std::int64_t longest = std::min(power_of_two(shares), block_threads(target));
-  const std::int64_t least = plan.own_vectors > 4 ? 8 : kSubgroup;
+  // Dot products are so quick that the time of the last blocks would show, so those are kept short.
+  const bool is_quick = plan.dots && !plan.table && vectors == 1;
+  const std::int64_t least = plan.own_vectors > 4 ? 8 : is_quick ? 4 * kSubgroup : kSubgroup;
   plan.threads =
       choose(stage, "threads", std::min(std::clamp(wanted, least, 4 * kSubgroup), longest),
              doublings(4, longest));
