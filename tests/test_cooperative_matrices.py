@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from support import products
 from support.code_checks import run
+from support.formats import activations, assert_is_product, sample
 from support.products import times
 
 import lanewise as lw
+from lanewise import _core
 
 pytestmark = [
     pytest.mark.needs("vulkan"),
@@ -216,3 +218,44 @@ def test_rows_of_shared_operands_are_padded_to_spread_over_the_banks(target):
     pitches = [int(bytes_) for bytes_ in re.findall(r"_n(\d+)", kernel.ir("legal"))]
     assert bool(pitches) == has_matrices()
     assert all(pitch % 32 == 16 for pitch in pitches)
+
+
+@pytest.mark.parametrize(
+    "format", ["q4_0", "q8_0", "q2_k", "q5_k", "q6_k", "mxfp4", "gptq:bits=2,group=32", "nvfp4"]
+)
+def test_each_weight_of_a_strip_is_rounded_once(target, format):
+    """Each row of x picks one column of the weights."""
+    it = sample(format, (48, 256), tame=True)
+    X = lw.placeholder((16, 256), "float16", name="X")
+    W = lw.placeholder((48, 256), it.format, name="W", repacked=True)
+    k = lw.reduce_axis(256, name="k")
+    Y = lw.compute(
+        (16, 48),
+        lambda m, n: lw.sum(
+            X[m, k].astype("float32") * W[n, k].astype("float16").astype("float32"), axis=k
+        ),
+        name="Y",
+    )
+    kernel = target.build(Y, [X, W, Y], also_simulate=False)
+    check_unit(kernel)
+    w = kernel.repack(W, it.on(target.for_ops))
+    y = np.concatenate([kernel(x, w) for x in np.split(np.eye(256, dtype=np.float16), 16)])
+    np.testing.assert_array_equal(y.T, it.values.astype(np.float16).astype(np.float32))
+
+
+@pytest.mark.parametrize(
+    ("shape", "choices"),
+    [
+        ((16, 32), {}),
+        ((40, 96), {}),
+        ((80, 512), {"depth": 64, "parts": 2}),
+        ((32, 512), {"depth": 128, "parts": 4, "groups": 2}),
+    ],
+)
+def test_strips_of_any_size_and_number(target, shape, choices):
+    it = sample("q5_0", shape, tame=True)
+    X, W, Y = _core.define_linear("q5_0", *shape, 9, "float16", False, target.name)
+    kernel = target.build(Y, [X, W, Y], choices=choices if has_matrices() else {})
+    check_unit(kernel)
+    x = activations((9, shape[1]), np.float16)
+    assert_is_product(kernel(x, kernel.repack(W, it.on(target.for_ops))), x, it.values)

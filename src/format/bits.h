@@ -37,6 +37,16 @@ inline std::uint64_t bits_of(const Expr& x, double value) {
   return ir::encode_float((x->type.bits() == 64 ? ir::float64() : ir::float32()).format(), value);
 }
 
+/// The `bits` bits at `offset` of a uint32 as a float32, less the small whole number `less`. Under
+/// the right exponent a field anywhere in the mantissa counts in ones, so this needs no conversion,
+/// and one shift serves half a word. It is exact, unless a driver reorders it with what follows.
+inline Expr field_as_float(const Expr& word, int offset, int bits, const Expr& less) {
+  const int position = offset % 16;
+  const double unit = 1 << (23 - position);
+  const Expr field = (word >> (offset - position)) & (ones(bits) << position);
+  return as_float(field | bits_of(field, unit)) - (less + unit);
+}
+
 /// A constant with the type of `x`.
 inline Expr bits_like(const Expr& x, std::uint64_t bits) { return ir::make_bits(x->type, bits); }
 

@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "ir/definition.h"
 #include "ir/rewrite.h"
 #include "ir/sizes.h"
 #include "schedule/indices.h"
+#include "schedule/shape.h"
 #include "schedule/widths.h"
 #include "target/transfers.h"
 
@@ -47,7 +49,28 @@ Digits joined(const Digits& bits) {
   return digits;
 }
 
+bool is_plane(const Expr& read) {
+  const auto* input = std::get_if<ir::Placeholder>(&read->tensor->definition);
+  return input != nullptr && input->is_plane;
+}
+
 }  // namespace
+
+std::optional<Plane> as_plane(const Expr& read, const Expr& row, const Expr& k) {
+  if (!is_plane(read) || read->operands.size() != 2 ||
+      !ir::same(read->operands[0], position_of(row)) ||
+      !std::ranges::all_of(read->tensor->shape, [](const Expr& e) { return ir::as_int(e) > 0; })) {
+    return std::nullopt;
+  }
+  const Expr& column = read->operands[1];
+  const bool is_shared = column->op == ir::Op::FloorDiv;
+  const std::int64_t run = is_shared ? ir::as_int(column->operands[1]).value_or(0) : 1;
+  const bool fits = ir::same(is_shared ? column->operands[0] : column, position_of(k)) &&
+                    std::has_single_bit(static_cast<std::uint64_t>(run)) &&
+                    estimate({row}) <= ir::as_int(read->tensor->shape[0]) &&
+                    estimate({k}) <= *ir::as_int(read->tensor->shape[1]) * run;
+  return fits ? std::optional(Plane{read->tensor, run}) : std::nullopt;
+}
 
 std::vector<Expr> Arrangement::index_of(const Expr& row, const Expr& column) const {
   Expr within = ir::make_index(0);
@@ -90,10 +113,11 @@ std::string Arrangement::describe() const {
   return text;
 }
 
-Arrangement arrange(const Tensor& plane, std::int64_t run, const ir::MatrixShape& shape,
-                    int depth) {
-  ir::Fragment fragment = layout::with_rows_together(shape.a.fragment);
-  fragment.elements.push_back({depth / shape.depth, 1, shape.depth});
+void arrange(std::vector<Arrangement>& arrangements, const Plane& source,
+             const ir::Fragment& fragment, bool pairs) {
+  const Tensor& plane = source.tensor;
+  const std::int64_t run = source.run;
+  if (std::ranges::count(arrangements, plane, &Arrangement::plane) > 0) return;
   Digits order = bits_of(fragment.elements, run);
   // How many of the lowest digits it takes to fill that many bits.
   const auto filling = [&](int bits) {
@@ -101,7 +125,7 @@ Arrangement arrange(const Tensor& plane, std::int64_t run, const ir::MatrixShape
     for (int held = plane->type.bits(); held < bits && end != order.end(); held *= 2) ++end;
     return end;
   };
-  if (run == 1) std::rotate(order.begin(), order.begin() + 1, filling(2 * kHalfBits));
+  if (pairs && run == 1) std::rotate(order.begin(), order.begin() + 1, filling(2 * kHalfBits));
   const Digits threads = bits_of(fragment.threads, run);
   order.insert(filling(kAccessBits), threads.begin(), threads.end());
   // A unit is a whole number of accesses, so that it can be fetched.
@@ -118,8 +142,9 @@ Arrangement arrange(const Tensor& plane, std::int64_t run, const ir::MatrixShape
   const std::vector extents = {ir::make_int(ir::int32(), units(1)),
                                ir::make_int(ir::int32(), units(0) * layout::count(order) / line),
                                ir::make_int(ir::int32(), line)};
-  return {plane, ir::make_tensor({plane->name, extents, plane->type, ir::Placeholder{}}),
-          joined(order)};
+  arrangements.push_back({plane,
+                          ir::make_tensor({plane->name, extents, plane->type, ir::Placeholder{}}),
+                          joined(order)});
 }
 
 Expr read_arranged(const Expr& expr, const std::vector<Arrangement>& arrangements) {

@@ -1,7 +1,6 @@
 // The default for a matrix of narrow codes times a few vectors, on cooperative matrices. Their
 // layout is hidden, so threads decode a strip of the weights into shared memory, while the codes of
-// the next strip are on their way. Strips are long, to read whole cache lines of each row, and
-// several blocks share each sum, to have enough bytes in flight.
+// later strips are on their way. Several blocks may share each sum, to have enough bytes in flight.
 #include <algorithm>
 #include <numeric>
 
@@ -94,6 +93,24 @@ void share_out(Stage& strip, const Strips& strips) {
   mark(strip, rest, Mark::Unroll);
 }
 
+/// Puts repacked weights in the order of `share_out`, so that a subgroup's load is a few whole
+/// cache lines, and not a piece of one for each row.
+void arrange_planes(State& state, const Stage& stage, const Strips& strips) {
+  constexpr int kRows = 16;
+  const int shares = static_cast<int>(strips.depth / kShare);
+  if (estimate({strips.row}) % kRows != 0) return;
+  const ir::Fragment fragment = {.threads = {{std::min(shares, 2), 1, kShare},
+                                             {4, 0, 1},
+                                             {std::max(shares / 2, 1), 1, 2 * kShare},
+                                             {kRows / 4, 0, 4}},
+                                 .elements = {{kShare, 1, 1}}};
+  for (const Expr& read : reads_in(stage.reducer->term)) {
+    if (const auto plane = as_plane(read, strips.row, stage.reducer->axes[0])) {
+      arrange(state.arrangements, *plane, fragment, false);
+    }
+  }
+}
+
 void apply(State& state, Stage& stage, const Strips& strips) {
   Operands operands = *operands_of(stage, strips.vector, strips.row);
   const std::optional<Decoded> parts = decoded_of(stage, operands);
@@ -114,6 +131,7 @@ void apply(State& state, Stage& stage, const Strips& strips) {
   mark(stage, fuse(stage, blocks), Mark::Block);
   mark(stage, ring, Mark::Pipeline, 1);
   stage.unit = target::Unit::CoopMat;
+  stage.loads_sooner = true;
 
   if (const auto table = parts && !parts->codes ? find_table(parts->weight) : std::nullopt) {
     operands.b =
@@ -137,6 +155,7 @@ void apply(State& state, Stage& stage, const Strips& strips) {
 bool schedule_strips(State& state, Stage& stage, const runtime::Capabilities& target) {
   const std::optional<Strips> strips = plan_strips(stage, target);
   if (!strips) return false;
+  arrange_planes(state, stage, *strips);
   const std::int64_t steps = estimate(stage.reducer->axes) / strips->depth;
   const std::int64_t tile = strips->rows * strips->groups;
   const std::int64_t blocks = ir::parts_of(estimate({strips->row}), tile);

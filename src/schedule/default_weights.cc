@@ -38,28 +38,6 @@ struct Product {
   std::int64_t steady;
 };
 
-bool is_plane(const Expr& read) {
-  const auto* input = std::get_if<ir::Placeholder>(&read->tensor->definition);
-  return input != nullptr && input->is_plane;
-}
-
-/// Set if the read is `plane[row, k // run]`, with a run that is a power of two.
-std::optional<Plane> as_plane(const Expr& read, const Expr& row, const Expr& k) {
-  if (!is_plane(read) || read->operands.size() != 2 ||
-      !ir::same(read->operands[0], position_of(row)) ||
-      !std::ranges::all_of(read->tensor->shape, [](const Expr& e) { return ir::as_int(e) > 0; })) {
-    return std::nullopt;
-  }
-  const Expr& column = read->operands[1];
-  const bool is_shared = column->op == ir::Op::FloorDiv;
-  const std::int64_t run = is_shared ? ir::as_int(column->operands[1]).value_or(0) : 1;
-  const bool fits = ir::same(is_shared ? column->operands[0] : column, position_of(k)) &&
-                    std::has_single_bit(static_cast<std::uint64_t>(run)) &&
-                    estimate({row}) <= ir::as_int(read->tensor->shape[0]) &&
-                    estimate({k}) <= *ir::as_int(read->tensor->shape[1]) * run;
-  return fits ? std::optional(Plane{read->tensor, run}) : std::nullopt;
-}
-
 /// The terms, up to `kDepth`, over which a factor stays the same.
 std::int64_t run_of(const Expr& factor, const Expr& row, const Expr& k) {
   std::int64_t run = kDepth;
@@ -147,11 +125,10 @@ int make_loops(Stage& stage, const Product& product, const WeightTiling& tiling)
 }
 
 void stage_operands(State& state, Stage& stage, const Product& product, int ring) {
-  for (const Plane& plane : product.planes) {
-    if (std::ranges::count(state.arrangements, plane.tensor, &Arrangement::plane) > 0) continue;
-    state.arrangements.push_back(
-        arrange(plane.tensor, plane.run, product.shape, static_cast<int>(product.depth)));
-  }
+  ir::Fragment fragment = layout::with_rows_together(product.shape.a.fragment);
+  const int depth = product.shape.depth;
+  fragment.elements.push_back({static_cast<int>(product.depth) / depth, 1, depth});
+  for (const Plane& plane : product.planes) arrange(state.arrangements, plane, fragment, true);
   Reducer& reducer = *stage.reducer;
   const DType total = reducer.total->type;
   const Expr batch =

@@ -123,6 +123,8 @@ struct Stage {
 
   /// Set by the defaults, if its kernel is so brief that the time to launch it would show.
   bool is_brief = false;
+  /// Set by the defaults, if filling a slot of its ring takes longer than using it.
+  bool loads_sooner = false;
 
   /// Whether a step changed its loops or attached a stage to one.
   bool shaped = false;

@@ -4,15 +4,10 @@
 #include <cstdint>
 #include <vector>
 
+#include "schedule/arrangement.h"
 #include "schedule/state.h"
 
 namespace lanewise::schedule {
-
-struct Plane {
-  Tensor tensor;
-  /// The terms that share an element.
-  std::int64_t run;
-};
 
 struct WeightProblem {
   std::int64_t rows;

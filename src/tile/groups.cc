@@ -30,7 +30,6 @@ using schedule::kWordBits;
 using schedule::times;
 
 constexpr int kByteBits = 8;
-constexpr int kMantissaBits = 23;
 
 /// `pattern` every `stride` bits.
 std::uint64_t repeated(std::uint64_t pattern, int stride) {
@@ -127,7 +126,7 @@ class Group {
     return shared(parts_.codes->zero) + (is_signed() ? top : -top);
   }
 
-  /// By step. Under the right exponent, a field anywhere in the mantissa counts in ones.
+  /// By step.
   std::vector<Expr> float_codes() {
     const int bits = parts_.codes->bits;
     const int width =
@@ -136,11 +135,8 @@ class Group {
     std::vector<Expr> values(count_);
     for (const Word& word : words_of(width, is_signed())) {
       for (int slot = 0; slot < kWordBits / width; ++slot) {
-        const int position = slot * width % (kWordBits / 2);
-        const double unit = std::ldexp(1, kMantissaBits - position);
-        const Expr field = (word.bits >> (slot * width - position)) & (ones(bits) << position);
         values[word.first + slot * word.stride - first_] =
-            format::as_float(field | format::bits_of(field, unit)) - (less + unit);
+            format::field_as_float(word.bits, slot * width, bits, less);
       }
     }
     return values;

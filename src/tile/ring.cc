@@ -106,6 +106,23 @@ Halves split(const ir::Block& fill, bool copies, arith::Analyzer& analyzer) {
   return halves;
 }
 
+/// Starts the loads of a fill one step sooner, so that they also overlap the rest of the fill
+/// before. They wait in registers, and those for the first step go to `before`.
+void load_sooner(Halves& fill, const Expr& step, ir::Block& before) {
+  const ir::Block first = ir::substitute(fill.start, {{step, ir::make_index(0)}});
+  const ir::Block next = ir::substitute(fill.start, {{step, step + 1}});
+  append(before, first);
+  for (std::size_t at = 0; at < next.size(); ++at) {
+    const Expr& value = std::get<ir::Load>(fill.start[at]).var;
+    const ir::Buffer held = ir::make_buffer(value->variable->name + ".held", ir::Space::Local,
+                                            value->type.element(), value->type.lanes());
+    store_owned(held, 0, std::get<ir::Load>(first[at]).var, before);
+    fill.rest.insert(fill.rest.begin(), ir::Load{value, {held, ir::make_index(0), {}, {}}});
+    store_owned(held, 0, std::get<ir::Load>(next[at]).var, fill.rest);
+  }
+  fill.start = next;
+}
+
 ir::Address variable(std::string name) {
   const ir::Buffer word = ir::make_buffer(std::move(name), ir::Space::Local, ir::uint32(), 1);
   return {word, ir::make_index(0), {}, {}};
@@ -178,6 +195,7 @@ void overlap_steps(Context& context, const Tile& host, const Loop& loop, const F
   issue(target::await_copies(slots - 2), step);
   synchronize(context.kernel, step);
   Halves ahead = fill_step(loop.var + lead);
+  if (!copies && host.stage.loads_sooner) load_sooner(ahead, loop.var, steps);
   append(step, std::move(ahead.start));
   issue(target::commit_copies(), step);
   append(step, std::move(body));
