@@ -259,3 +259,16 @@ def test_strips_of_any_size_and_number(target, shape, choices):
     check_unit(kernel)
     x = activations((9, shape[1]), np.float16)
     assert_is_product(kernel(x, kernel.repack(W, it.on(target.for_ops))), x, it.values)
+
+
+def test_two_orders_serve_every_batch_of_linear(target):
+    it = sample("q4_0", (32, 256), tame=True)
+
+    def kernel_for(batch):
+        X, W, Y = _core.define_linear("q4_0", 32, 256, batch, "float16", False, target.name)
+        return target.build(Y, [X, W, Y], also_simulate=False)
+
+    plain, strips = (kernel_for(batch).repack("w", it.on(target.for_ops)) for batch in (1, 8))
+    for batch, w in [(7, plain), (16, strips), (17, plain)]:
+        x = activations((batch, 256), np.float16)
+        assert_is_product(kernel_for(batch)(x, w), x, it.values)

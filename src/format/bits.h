@@ -40,6 +40,7 @@ inline std::uint64_t bits_of(const Expr& x, double value) {
 /// The `bits` bits at `offset` of a uint32 as a float32, less the small whole number `less`. Under
 /// the right exponent a field anywhere in the mantissa counts in ones, so this needs no conversion,
 /// and one shift serves half a word. It is exact, unless a driver reorders it with what follows.
+/// The field must end within 23 bits of the start of its half.
 inline Expr field_as_float(const Expr& word, int offset, int bits, const Expr& less) {
   const int position = offset % 16;
   const double unit = 1 << (23 - position);

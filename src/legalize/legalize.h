@@ -33,7 +33,8 @@ void fit_grid(ir::Kernel& kernel, const runtime::Capabilities& target);
 /// exchanges through shared memory.
 void lower_collectives(ir::Kernel& kernel, const runtime::Capabilities& target);
 
-/// Gives casts to float16 an instruction that is safe only for the operands of a matrix unit.
+/// Gives casts to float16 an instruction that is safe only for the operands of a matrix unit, and
+/// widens the narrow integers under them by masks.
 void round_operands(ir::Kernel& kernel, const runtime::Capabilities& target);
 
 /// Makes every buffer and access legal. Loaded words become logical values again, and logical

@@ -4,7 +4,9 @@
 //
 //   tile[i] = cast<float16x2>(v)     becomes     tile[i] = reinterpret(OpFConvert(v[0], v[1]))
 //
-// Codes that are decoded on the way there are taken from their words by masks.
+// Conversions from integers are slow too, so codes on their way there become floats by masks:
+//
+//   cast<float32>(code) - 8     becomes     reinterpret(word & 15 | 0x4b000000) - (8 + 2^23)
 #include <cmath>
 #include <optional>
 #include <unordered_set>

@@ -31,7 +31,7 @@ class Pool {
   /// `bytes` rounded up to a multiple of 256, and coarsely enough for near sizes to share blocks.
   static std::size_t capacity_for(std::size_t bytes);
 
-  /// The longest idle block of this capacity that is `suitable`, or null.
+  /// Of the `suitable` blocks of this capacity, the one that has been idle longest; or null.
   std::unique_ptr<Block> take(std::size_t capacity,
                               const std::function<bool(const Block&)>& suitable = {});
   /// How many blocks of this capacity lie idle, up to `most`.

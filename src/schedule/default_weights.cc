@@ -5,7 +5,6 @@
 // they are stored, and each thread decodes just its own fragments. A block of few rows has too
 // little work for its warps, so they share the reduction.
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
 #include "blocks/decoding.h"

@@ -4,7 +4,8 @@
 //   for each step: wait for its tiles; barrier
 //                  start the loads of the step S - 1 on; body; store what they gave
 //
-// With one slot, the next step's loads wait in registers for a second barrier.
+// With one slot, the next step's loads wait in registers for a second barrier. A stage that
+// `loads_sooner` starts them yet another step ahead.
 // Past the end, the last step is filled again, into a slot that nothing will read.
 #include "tile/ring.h"
 
