@@ -137,9 +137,12 @@ inline CUtensorMap describe(Call& call, const void* tensor, int element_bytes, E
   call.status = cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &encode, 12000,
                                                  cudaEnableDefault);
   if (!call.require(encode != nullptr)) return map;
+  // A swizzled box has short rows, whose next bytes the next step wants.
+  const auto promotion = swizzle != CU_TENSOR_MAP_SWIZZLE_NONE ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B
+                                                               : CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
   call.require(((decltype(&cuTensorMapEncodeTiled))encode)(
                    &map, type, shape.size(), (void*)tensor, extents, strides, box.begin(), steps,
-                   CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+                   CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion,
                    CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS);
   return map;
 }
