@@ -14,6 +14,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from support import seeded
 from support.code_checks import TOOLS, CodeChecks
 from support.matrix_units import Units
 from support.targets import GPU_TARGETS, SOFTWARE_TARGETS, Target
@@ -103,6 +104,11 @@ def pytest_runtest_makereport(item):
         report.outcome = "failed"
         report.longrepr = f"{item.name}: {message.group()}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def fresh_data():
+    seeded.restart()
 
 
 @pytest.fixture(scope="session")

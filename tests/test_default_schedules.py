@@ -6,10 +6,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 from support.reports import launches
+from support.seeded import RNG
 
 import lanewise as lw
-
-RNG = np.random.default_rng(0)
 
 
 def integers(shape, dtype="int8"):

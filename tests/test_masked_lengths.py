@@ -5,11 +5,10 @@ import math
 import numpy as np
 import pytest
 from support.reports import launches
+from support.seeded import RNG
 
 import lanewise as lw
 from llm.kernels import attention
-
-RNG = np.random.default_rng(0)
 
 
 def skipped(kernel):

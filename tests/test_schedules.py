@@ -3,10 +3,9 @@
 import ml_dtypes  # noqa: F401  Gives NumPy the names of the narrow types.
 import numpy as np
 import pytest
+from support.seeded import RNG
 
 import lanewise as lw
-
-RNG = np.random.default_rng(0)
 
 
 def integers(*shape):

@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 from support.reports import launches
+from support.seeded import RNG
 
 import lanewise as lw
-
-RNG = np.random.default_rng(0)
 
 
 def lowered(target):
