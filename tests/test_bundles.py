@@ -329,7 +329,7 @@ def test_mistakes_are_refused_before_anything_is_written(bundle, tmp_path):
         (lambda: lw.export(folder, [kernel]), lw.ArgumentError, "a dict"),
         (lambda: lw.export(folder, {"a": [kernel, other]}), lw.ArgumentError, "different arg"),
         (lambda: kernel.export(3), lw.ArgumentError, "path"),
-        (lambda: kernel.export(""), lw.ArgumentError, "path"),
+        (lambda: kernel.export(""), lw.ArgumentError, "path is empty"),
         (lambda: lw.load(Path("a\0b")), lw.ArgumentError, "path"),
         (lambda: lw.load(bundle, device="abacus"), lw.ArgumentError, "no device"),
     ]:

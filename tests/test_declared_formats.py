@@ -218,7 +218,7 @@ def layer(**changes):
     ("data", "name", "shape", "message"),
     [
         (bytes(35), "q4_0", (2, 32), "takes 36 bytes, not 35"),
-        (bytes(36), "q4_0", (4, 16), "no whole number of q4_0's blocks of 32"),
+        (bytes(36), "q4_0", (4, 16), r"no whole number of q4_0's blocks of 32.*\(rows, columns"),
         (bytes(36), "q4_2", (2, 32), 'Unknown block format "q4_2". Use one of .*q4_0'),
         (bytes(36), "q4_0:bits=4", (2, 32), "has no options"),
         (bytes(36), "q4_0", (), "no axis"),
@@ -232,7 +232,7 @@ def layer(**changes):
         (layer(qzeros=None), "gptq", (16, 256), "takes the arrays"),
         (layer(bias=np.zeros(16)), "gptq", (16, 256), "not bias, "),
         (layer(g_idx=np.full(256, 2, np.int32)), "gptq", (16, 256), r"g_idx\[0\] is 2"),
-        (layer(g_idx=None), "awq", (16, 256), "qweight of awq.*as a checkpoint holds it"),
+        (layer(g_idx=None), "awq", (16, 256), "qweight of awq.*Check the format"),
         (sample("awq", (16, 160)).data, "awq", (16, 160), "blocks of 128"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -13,7 +13,7 @@ std::filesystem::path to_folder(const Value& value) {
     value.refuse("a folder's path");
   }
   const auto bytes = nb::steal<nb::bytes>(encoded);
-  if (bytes.size() == 0) value.refuse("a folder's path, such as \".\"");
+  if (bytes.size() == 0) throw ArgumentError("The path is empty. The current folder is \".\".");
   return bytes.c_str();
 }
 

@@ -109,8 +109,8 @@ void check_blocks(const ir::Decoding& decoding, const Tensor& matrix, const std:
   const std::int64_t columns = ir::as_int(matrix.shape()[1]).value_or(0);
   if (columns % decoding.block_columns != 0) {
     throw DefinitionError(fmt::format(
-        "A row of {} has {} elements, which is no whole number of {}'s blocks of {}. Pad the rows, "
-        "or use a format with smaller blocks.",
+        "A row of {} has {} elements, which is no whole number of {}'s blocks of {}. Check that "
+        "the shape is (rows, columns). If so, pad the rows or use a format with smaller blocks.",
         name, columns, decoding.format, decoding.block_columns));
   }
   if (rows % decoding.block_rows != 0) {

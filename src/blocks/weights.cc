@@ -61,7 +61,8 @@ Array fitted(const Array& given, const Tensor& wanted, const std::string& what) 
       given.nbytes() == bytes && held.is_integer() && (type.is_integer() || held == DType("uint8"));
   if ((held != type.element() && !holds_bits) || !starts_alike(given.shape(), shape)) {
     throw ArgumentError(fmt::format(
-        "{} is {} of shape {}, or its bytes; not {} of shape {}. Pass it as a checkpoint holds it.",
+        "{} is {} of shape {}, or its bytes; not {} of shape {}. Check the format, and pass the "
+        "array as a checkpoint holds it.",
         what, type.element().name(), runtime::shape_text(shape), given.dtype(),
         runtime::shape_text(given.shape())));
   }
